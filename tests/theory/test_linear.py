@@ -155,3 +155,20 @@ def test_bad_input_is_named(circuit, changes, message):
 def test_a_negative_temperature_is_refused():
     with pytest.raises(InputError, match="temperature"):
         LinearModel(np.eye(1), np.eye(1), np.eye(1)).c_ip([1, -1])
+
+
+def test_a_readout_chosen_after_the_run_replaces_the_protocols():
+    protocol, bench = (
+        load_protocol("rlc-quick"),
+        load_bench("sim-rlc", {"digitiser.readout": [2, 3]}),
+    )
+    model = bench_model(protocol, bench, taps=4, channels=[1])
+    assert model.signal.shape == (4, 4)
+    assert model.c_ip(TEMPERATURES) == pytest.approx(TABLE[4], abs=3e-3)
+
+
+def test_a_nonlinear_circuit_has_only_a_small_signal_form():
+    protocol, bench = load_protocol("duffing-sweep"), load_bench("sim-duffing")
+    assert bench_model(protocol, bench, exact_only=True) is None
+    linear = bench_model(protocol, bench.changed({"circuit.beta": 0}), exact_only=True)
+    assert bench_model(protocol, bench).c_ip(1) == linear.c_ip(1)

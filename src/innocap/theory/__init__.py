@@ -3,9 +3,8 @@
 The envelope model needs the compiler, so it is imported on its own: `innocap.theory.envelope`.
 """
 
-from innocap.theory.inflation import InflatedModel, fit_inflation
+from innocap.theory.fits import InflatedModel, fit_inflation, fit_sweep
 from innocap.theory.linear import LinearModel, bench_model, linear_model
-from innocap.theory.sweep import fit_sweep
 
 __all__ = [
     "InflatedModel",

@@ -2,17 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.signal import oaconvolve
 
-from innocap.bench import Bench
-from innocap.bench.circuit import Open
 from innocap.compiled import compiled
 from innocap.errors import InputError
-from innocap.protocol import Protocol
 from innocap.signals.filters import lowpass, lowpass_span
+
+if TYPE_CHECKING:
+    from innocap.bench import Bench
+    from innocap.protocol import Protocol
 
 Complex = NDArray[np.complex128]
 
@@ -52,9 +54,9 @@ class Envelope:
         )
 
     @classmethod
-    def of_bench(cls, protocol: Protocol, bench: Bench) -> "Envelope":
+    def of_bench(cls, protocol: "Protocol", bench: "Bench") -> "Envelope":
         """For a bench's circuit, with the protocol's carrier, amplitude and noise density."""
-        if bench.circuit is None or isinstance(bench.circuit, Open) or not protocol.drive.carrier:
+        if bench.circuit is None or bench.circuit.kind == "open" or not protocol.drive.carrier:
             raise InputError("the envelope model needs a bench with a circuit, and drive.carrier")
         circuit = bench.circuit.dynamics(bench.network.source_resistance)
         return cls.of_duffing(

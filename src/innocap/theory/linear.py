@@ -1,20 +1,34 @@
-"""A linear circuit's capacities at any temperature (eq. 10 to 13, proposition III.1)."""
+"""A linear circuit's capacities at any temperature (eq. 10 to 13, proposition III.1).
 
-from collections.abc import Callable
+Time is cut into a grid of cells on which every source is constant, so that the circuit is
+discretised exactly. A readout is a weighted sum of the outputs at the cells' ends; walking the
+weights back through the circuit gives what each cell adds to it. What came before the first
+symbol that the readout sees directly is summed by a discrete Lyapunov equation.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import linalg
 
-from innocap.bench import Bench
-from innocap.bench.circuit import Open
 from innocap.capacity.arrays import Array, whitener
 from innocap.defaults import default_cutoff
 from innocap.errors import InputError
-from innocap.protocol import Protocol
+from innocap.signals.filters import lowpass, lowpass_span
 from innocap.signals.waveform import noise_rms, symbol_shape
-from innocap.theory.statespace import Readout, held_covariance, white_covariance
 
+if TYPE_CHECKING:
+    from innocap.bench import Bench
+    from innocap.protocol import Protocol
+
+# The I/Q filter's integral becomes a sum, over this many cells a period of the fastest signal.
+_CELLS_PER_CYCLE = 32
+_FINE_SAMPLES = 256  # in a carrier cycle, where the generator's own are not given
+_MOST_WEIGHTS = 20_000_000
 _SYMBOL_VARIANCE = {"uniform": 1 / 3, "gaussian": 1.0, "binary": 1.0}
 _ZERO_GAMMA = 1e-10
 
@@ -113,55 +127,162 @@ def linear_model(
     if cutoff and not cycles:
         raise InputError("a cutoff needs a carrier; give cycles, or leave it out")
     carrier = cycles / _positive("symbol_time", symbol_time)
-    readout = Readout(
-        symbol_time,
-        _count("taps", taps),
-        cycles and _count("cycles", cycles),
-        _positive("cutoff", cutoff or default_cutoff(carrier)) if cycles else None,
-    )
-    samples = _count("samples_per_symbol", samples_per_symbol or 256 * cycles) if cycles else 1
-    signal = held_covariance(a, drive, c, readout, drive_rms * symbol_shape(samples, cycles))
+    samples = 1
+    if cycles:
+        cycles = _count("cycles", cycles)
+        cutoff = _positive("cutoff", cutoff or default_cutoff(carrier))
+        samples = _count("samples_per_symbol", samples_per_symbol or _FINE_SAMPLES * cycles)
+    readout = _Taps(symbol_time, _count("taps", taps), cycles, cutoff)
+    signal = _held_covariance(a, drive, c, readout, drive_rms * symbol_shape(samples, cycles))
     if noise_per_symbol is None:
-        noise = white_covariance(a, noisy, c, readout) * density**2 / 2
+        noise = _white_covariance(a, noisy, c, readout) * density**2 / 2
     else:
         values = _count("noise_per_symbol", noise_per_symbol)
         rms = noise_rms(density, 1.0, symbol_time / values)
-        noise = held_covariance(a, noisy, c, readout, [rms], values)
+        noise = _held_covariance(a, noisy, c, readout, np.array([rms]), values)
     return LinearModel(signal, noise, floor_matrix(floor, len(signal)))
 
 
 def bench_model(
-    protocol: Protocol,
-    bench: Bench,
+    protocol: "Protocol",
+    bench: "Bench",
     symbol_time: float | None = None,
     samples_per_symbol: int | None = None,
     floor: ArrayLike | None = None,
+    *,
+    taps: int | None = None,
+    cutoff: float | None = None,
+    channels: Sequence[int] | None = None,
+    exact_only: bool = False,
 ) -> LinearModel | None:
     """The closed form for one point of a run, from the symbol time and samples as read back.
 
-    A Duffing circuit is taken at beta = 0. Temperatures are the protocol's; the noise is scaled
-    by the gain that `innocap tune` measured. There is no closed form, and the result is None,
-    when the bench describes no circuit or the symbols come from a file.
+    `taps` and `cutoff` replace the protocol's, and `channels` picks places in digitiser.readout.
+    Temperatures are the protocol's; the noise is scaled by the gain that `innocap tune` measured.
+    A nonlinear circuit is taken for a small signal, unless `exact_only`. There is no closed form,
+    and the result is None, when the bench describes no circuit or the symbols come from a file.
     """
-    if bench.circuit is None or isinstance(bench.circuit, Open) or protocol.drive.file:
-        return None
     network, drive = bench.network, protocol.drive
-    a, b, c = bench.circuit.dynamics(network.source_resistance).state_space()
+    if bench.circuit is None or bench.circuit.kind == "open" or drive.file:
+        return None
+    circuit = bench.circuit.dynamics(network.source_resistance)
+    if exact_only and circuit.beta:
+        return None
+    a, b, c = circuit.state_space()
     noise_error = (network.measured_noise_gain or network.noise_gain) / network.noise_gain
     return linear_model(
         a,
         b,
-        [c] * len(bench.digitiser.readout),
+        [c] * len(channels or bench.digitiser.readout),
         symbol_time=symbol_time or drive.symbol_time,
         drive_rms=drive.amplitude * np.sqrt(_SYMBOL_VARIANCE[drive.law]),
         density=protocol.noise.density * noise_error,
         noise_per_symbol=protocol.noise_per_symbol,
-        taps=protocol.taps,
+        taps=taps or protocol.taps,
         cycles=drive.cycles,
-        cutoff=protocol.cutoff,
+        cutoff=cutoff or protocol.cutoff,
         samples_per_symbol=samples_per_symbol,
         floor=floor,
     )
+
+
+@dataclass(frozen=True)
+class _Taps:
+    """The instants that are read, (j + 1) / taps into a symbol; I and Q there (eq. 22, 23)."""
+
+    symbol_time: float
+    taps: int
+    cycles: int
+    """Carrier cycles in a symbol; 0 for a plain readout."""
+    cutoff: float | None
+    """Of the I/Q low-pass, in Hz."""
+
+
+def _held_covariance(
+    a: Array, b: Array, c: Array, readout: _Taps, samples: Array, values: int = 1
+) -> Array:
+    """Covariance (features, features) of the readout of x' = a x + b v, y = c x.
+
+    Each column of b has its own source. It takes `values` independent values of variance 1 in a
+    symbol, and plays each as the held `samples` times that value.
+    """
+    grid = _Grid(a, c, readout, values * len(samples))
+    states = len(a)
+    block = np.zeros((states + b.shape[1],) * 2)
+    block[:states] = np.hstack([a, b]) * grid.cell
+    kick = linalg.expm(block)[:states, states:]
+    cells = np.repeat(samples, grid.cells // (values * len(samples)))
+
+    def spread(sensitivity: Array) -> Array:
+        rows = len(sensitivity)
+        response = cells @ (sensitivity @ kick).reshape(rows, -1, len(cells), b.shape[1])
+        return np.asarray(np.tensordot(response, response, ([1, 2], [1, 2])))
+
+    earlier = linalg.solve_discrete_lyapunov(grid.symbol_step, spread(grid.to_symbol_end))
+    return np.asarray(spread(grid.sensitivity) + grid.to_start @ earlier @ grid.to_start.T)
+
+
+def _white_covariance(a: Array, b: Array, c: Array, readout: _Taps) -> Array:
+    """As `_held_covariance`, for white sources of two-sided density 1 per hertz."""
+    grid = _Grid(a, c, readout, 1)
+    steady = linalg.solve_continuous_lyapunov(a, -b @ b.T)
+    gained = steady - grid.step @ steady @ grid.step.T
+    within = np.tensordot(grid.sensitivity @ gained, grid.sensitivity, ([1, 2], [1, 2]))
+    return np.asarray(within + grid.to_start @ steady @ grid.to_start.T)
+
+
+class _Grid:
+    """How the readout depends on the state at the end of each cell of the symbols that it sees."""
+
+    def __init__(self, a: Array, c: Array, readout: _Taps, holds: int) -> None:
+        self.cells = _cells_per_symbol(a, readout, holds)
+        self.cell = readout.symbol_time / self.cells
+        span = lowpass_span(readout.cutoff) if readout.cutoff else 0
+        count = self.cells * (1 + math.ceil(span / readout.symbol_time))
+        if (size := count * readout.taps * c.size) > _MOST_WEIGHTS:
+            raise InputError(
+                f"the closed form needs {size:,} weights here and the limit is {_MOST_WEIGHTS:,}; "
+                "use fewer taps, a higher cutoff, or taps that divide the noise values in a symbol"
+            )
+        self.step = linalg.expm(a * self.cell)
+        powers = _powers(self.step, count)
+        self.symbol_step = powers[self.cells - 1] @ self.step
+        self.to_symbol_end = powers[self.cells - 1 :: -1].swapaxes(0, 1)
+
+        # Weights run back in time from the symbol's end, so that the walk is a convolution.
+        weights = np.fft.rfft(_weights(readout, self.cells, count), 2 * count)
+        outputs = np.fft.rfft((c @ powers).swapaxes(0, 1), 2 * count, axis=1)
+        walked = np.fft.irfft(outputs[:, None] * weights[:, :, None], axis=2)
+        self.sensitivity: Array = walked[:, :, count - 1 :: -1].reshape(-1, count, len(a))
+        self.to_start: Array = self.sensitivity[:, 0] @ self.step
+
+
+def _cells_per_symbol(a: Array, readout: _Taps, holds: int) -> int:
+    if not readout.cutoff:
+        return math.lcm(holds, readout.taps)
+    ringing = np.abs(linalg.eigvals(a).imag).max() / (2 * np.pi)
+    periods = max(readout.cycles, max(ringing, readout.cutoff) * readout.symbol_time)
+    return holds * math.ceil(_CELLS_PER_CYCLE * periods / holds)
+
+
+def _weights(readout: _Taps, cells: int, count: int) -> Array:
+    """(features of one channel, count): entry k weighs the output k cells before the end."""
+    back = np.arange(count)
+    taps = cells * np.arange(readout.taps - 1, -1, -1)[:, None] / readout.taps
+    if not readout.cutoff:
+        return np.asarray(back == taps, float)
+    cell = readout.symbol_time / cells
+    weights = 2 * cell * lowpass((back - taps) * cell, readout.cutoff)
+    phase = 2 * np.pi * readout.cycles * back / cells
+    return np.stack([weights * np.cos(phase), weights * np.sin(phase)], 1).reshape(-1, count)
+
+
+def _powers(matrix: Array, count: int) -> Array:
+    """matrix^0 to matrix^(count - 1), by doubling, which holds at critical damping too."""
+    powers = np.eye(len(matrix))[None]
+    while len(powers) < count:
+        powers = np.concatenate([powers, powers[: count - len(powers)] @ (powers[-1] @ matrix)])
+    return powers
 
 
 def _columns(b: ArrayLike) -> Array:
