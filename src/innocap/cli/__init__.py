@@ -2,12 +2,16 @@
 
 import io
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from innocap import streams
 from innocap.cli import analyze, check, importing, init, report, run, simulate, tune, verify
 from innocap.errors import InnocapError
+
+WINDOWS = sys.platform == "win32"
 
 app = typer.Typer(
     help="Measure how a circuit's readout splits into input (C_ip) and innovation (C_i) capacity.",
@@ -53,6 +57,16 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a letter of a user's path.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="innocap")
+        with streams.unbreakable():
+            # On Windows, typer would expand wildcards in every argument, patterns and names too.
+            app(_arguments(), prog_name="innocap", windows_expand_args=False)
     except (InnocapError, OSError) as error:
         sys.exit(f"error: {error}")
+
+
+def _arguments() -> list[str]:
+    """As typed, with ~ for the home folder, which the shells of Windows leave to the program."""
+    return [
+        str(Path(word).expanduser()) if word.startswith(("~/", "~\\")) and WINDOWS else word
+        for word in sys.argv[1:]
+    ]
