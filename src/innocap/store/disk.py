@@ -2,12 +2,12 @@
 
 import os
 import shutil
-import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
+from innocap.disk import flush, patiently
 from innocap.errors import StoreError
 
 SPARE_BYTES = 16 * 2**20
@@ -27,7 +27,7 @@ def require_space(path: str | os.PathLike[str], nbytes: int) -> None:
 def edit(path: Path) -> BinaryIO:
     """Open a file to read and write in place, making it and its folders if need be."""
     try:
-        return path.open("r+b")
+        return patiently(lambda: path.open("r+b"))
     except FileNotFoundError:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path.open("w+b")
@@ -36,7 +36,7 @@ def edit(path: Path) -> BinaryIO:
 def read(path: Path, size: int = -1) -> bytes:
     """The first `size` bytes of a file; none if it is missing."""
     try:
-        with path.open("rb") as file:
+        with patiently(lambda: path.open("rb")) as file:
             return file.read(size)
     except (FileNotFoundError, NotADirectoryError):
         return b""
@@ -59,15 +59,4 @@ class Flusher(ThreadPoolExecutor):
         super().__init__(max_workers=8, thread_name_prefix="innocap-fsync")
 
     def flush(self, paths: Iterable[Path]) -> None:
-        list(self.map(_fsync, paths))
-
-
-def _fsync(path: Path) -> None:
-    folder = path.is_dir()
-    if folder and sys.platform == "win32":
-        return  # Windows cannot open a folder, and NTFS journals names by itself.
-    descriptor = os.open(path, os.O_RDONLY if folder else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        list(self.map(flush, paths))
