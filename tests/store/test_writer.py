@@ -41,6 +41,16 @@ def test_only_the_highest_take_counts(writer):
     assert run.header.planned == 9
 
 
+def test_a_resumption_is_kept_beside_the_header(tmp_path):
+    with RunWriter.resume(runs.write(tmp_path)) as writer:
+        writer.add_resumption({"digitiser": "DHO924"}, {"bench's timeout": 30.0})
+    run = open_run(tmp_path)
+    (later,) = run.resumptions
+    assert run.header == runs.HEADER
+    assert (later.committed, later.instruments) == (3, {"digitiser": "DHO924"})
+    assert later.changes == {"bench's timeout": 30.0}
+
+
 def test_readers_see_whole_trials_while_a_writer_works(writer):
     with ThreadPoolExecutor(2) as pool:
         appends = [pool.submit(writer.append, 0, *runs.row(k)) for k in range(40)]

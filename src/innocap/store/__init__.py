@@ -1,8 +1,9 @@
 """A run on disk: plain zarr v3, with a commit record that readers alone trust."""
 
 from innocap.store.disk import require_space
-from innocap.store.model import Header, Kind, ReadoutSet, Record, Sampling
+from innocap.store.model import Header, Kind, ReadoutSet, Record, Resumption, Sampling
 from innocap.store.reader import Point, Run, holds_run, open_run
+from innocap.store.staging import Row
 from innocap.store.verification import Damage, verify
 from innocap.store.writer import RunWriter, require_empty
 
@@ -13,6 +14,8 @@ __all__ = [
     "Point",
     "ReadoutSet",
     "Record",
+    "Resumption",
+    "Row",
     "Run",
     "RunWriter",
     "Sampling",

@@ -25,6 +25,21 @@ class Header:
 
 
 @dataclass(frozen=True)
+class Resumption:
+    """A later sitting of a run, and how it differed from the first."""
+
+    time: float
+    """Unix seconds. Records with a later time were taken in this sitting, or after it."""
+    committed: int
+    """Trials that the run held when it was resumed."""
+    instruments: dict[str, Any]
+    """As `Header.instruments`."""
+    changes: dict[str, Any]
+    """The new value of each setting that differs from the header's."""
+    software: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Sampling:
     """A point's timing in seconds and hertz, as the instruments read it back."""
 

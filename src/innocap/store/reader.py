@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from innocap.errors import StoreError
 from innocap.store import disk
 from innocap.store.journal import COPIES, Entry, Journal, parse
-from innocap.store.model import FORMAT_VERSION, Header, Kind, ReadoutSet, Record, Sampling
+from innocap.store.model import (
+    FORMAT_VERSION,
+    Header,
+    Kind,
+    ReadoutSet,
+    Record,
+    Resumption,
+    Sampling,
+)
 from innocap.store.series import ChunkError, Series, Span
 
 ROW_ARRAYS = ("codes", "readout")
@@ -112,6 +120,7 @@ class Run:
     software: dict[str, str] = field(repr=False)
     """Versions of the programs that began the run."""
     points: list[Point] = field(default_factory=list)
+    resumptions: list[Resumption] = field(default_factory=list, repr=False)
     seal: dict[str, int] | None = field(default=None, repr=False)
     """Checksums of the files that only other zarr readers use; None until the writer closes."""
 
@@ -141,6 +150,8 @@ class Run:
                 self.points[index].apply(entry)
             case {"planned": planned}:
                 self.header = replace(self.header, planned=planned)
+            case {"resumption": fields}:
+                self.resumptions.append(Resumption(**fields))
 
 
 def open_run(path: str | PathLike[str]) -> Run:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from innocap.errors import StoreError
 from innocap.store import disk, journal
 from innocap.store.journal import Entry, Journal
-from innocap.store.model import FORMAT_VERSION, Header, ReadoutSet, Record, Sampling
+from innocap.store.model import FORMAT_VERSION, Header, ReadoutSet, Record, Resumption, Sampling
 from innocap.store.publisher import Publisher
 from innocap.store.reader import Run, holds_run, open_journal, open_run
 from innocap.store.staging import Batch, Row
@@ -89,6 +89,14 @@ class RunWriter:
     def set_planned(self, trials: int) -> None:
         with self._change("the plan"):
             self._commit([{"planned": trials}])
+
+    def add_resumption(self, instruments: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
+        """Keep the instruments with which the run goes on, and the settings that have changed."""
+        with self._change("the resumption"):
+            resumption = Resumption(
+                time.time(), self.run.committed, dict(instruments), dict(changes), _versions()
+            )
+            self._commit([{"resumption": asdict(resumption)}])
 
     def append(
         self, point: int, record: Record, codes: NDArray[Any] | None, readout: NDArray[Any] | None
