@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.accuracy import sectors as known
 from innocap import analyze, estimate, innovation_sectors, task_capacities
-from innocap.capacity.sectors import Repeats, sectors_of
 from innocap.errors import InputError
+from tests.capacity import sector_systems as known
 from tests.runs import measured
 
 
@@ -32,13 +31,11 @@ def test_trials_that_repeat_exactly_have_no_sectors():
     assert [sectors.noise, sectors.mixed, sectors.fresh] == pytest.approx([0, 0, 0], abs=1e-12)
 
 
-def test_a_bounded_sample_draws_few_trials_and_still_adds_up():
+def test_a_part_of_the_trials_serves_with_the_whole_split():
     x, u, truth = known.multiplying(np.random.default_rng(1), 40, 3000)
-    repeats, trials = Repeats(15_000), iter(x)
-    repeats.add(trials, u)
-    assert repeats.full
-    assert len(list(trials)) == 35
-    sectors = sectors_of(repeats, estimate(x))
+    split = estimate(x)
+    sectors = innovation_sectors(x[:5], u, split=split)
+    assert sectors.noise + sectors.mixed + sectors.fresh == pytest.approx(split.c_i)
     assert [sectors.noise, sectors.mixed, sectors.fresh] == pytest.approx(truth, abs=0.02)
 
 

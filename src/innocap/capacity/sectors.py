@@ -15,15 +15,15 @@ from numpy.typing import ArrayLike
 from innocap.capacity.arrays import Array, Samples, as_trials
 from innocap.capacity.intervals import Interval, spell
 from innocap.capacity.split import Split, estimate
-from innocap.capacity.tasks.basis import Basis
-from innocap.capacity.tasks.record import Index, as_symbols, symbols_for
+from innocap.capacity.tasks.basis import Basis, Index
+from innocap.capacity.tasks.blocks import as_symbols, symbols_for
 from innocap.capacity.tasks.regression import (
     covariances,
     inverses,
+    margin,
     project,
-    reach,
     replicates,
-    trial_reach,
+    trial_margin,
     unbiased,
 )
 from innocap.errors import InputError
@@ -31,13 +31,15 @@ from innocap.errors import InputError
 NAMES = ("noise", "mixed", "fresh")
 ROUNDING = 3e-5
 """The share of C_i that single precision can move from one sector to another."""
+MOST_STEPS, MOST_VALUES = 2**20, 2**24
+"""The most, of all trials together, that the proportions come from."""
 RECENT = 4
 """How many recent values of dX, of the input and of its linear response enter products."""
 
 
 @dataclass(frozen=True, repr=False)
 class Sectors:
-    """noise + mixed + fresh = C_i. A part near zero may be a little negative."""
+    """The parts of C_i: noise + mixed + fresh. A part near zero may be a little negative."""
 
     noise: float
     """What is linear in past dX."""
@@ -77,32 +79,31 @@ class Repeats:
             self.symbols.append(as_symbols(u, first.shape[:1])[:steps])
 
 
-def innovation_sectors(x: ArrayLike, u: ArrayLike) -> Sectors:
+def sectors_of(repeats: Repeats, split: Split) -> Sectors:
+    count = int(np.median([len(x) for x in repeats.trials])) if repeats.trials else 0
+    usable = [i for i, x in enumerate(repeats.trials) if len(x) >= count]
+    x = [repeats.trials[i][:count] for i in usable]
+    return innovation_sectors(x, [repeats.symbols[i] for i in usable], split=split)
+
+
+def innovation_sectors(x: ArrayLike, u: ArrayLike, *, split: Split | None = None) -> Sectors:
     """Split C_i into noise, mixed and fresh, with 95 % intervals (section III.1).
 
     x is (trials, steps, features) or (inputs, trials, steps, features). u is (steps,) or
-    (steps, channels), with a leading inputs axis when x has one.
+    (steps, channels), with a leading inputs axis when x has one. Given the `split` of a whole
+    measurement, x may be a part of it, which then sets the proportions.
     """
     trials = as_trials(x, single=True)
     symbols = symbols_for(x, u)
-    split = estimate(trials)
-    repeats = Repeats(2**20)
-    for own, played in zip(trials, symbols, strict=True):
-        if not repeats.full:
-            repeats.add(own, played)
-    return sectors_of(repeats, split)
-
-
-def sectors_of(repeats: Repeats, split: Split) -> Sectors:
-    """The sectors of `split.c_i`, in the proportions that `repeats` show."""
-    if not repeats.trials:
+    split = split or estimate(trials)
+    most = min(MOST_STEPS, MOST_VALUES // trials.shape[3])
+    steps = min(trials.shape[2], most // 4)
+    repeats = min(trials.shape[1], most // steps)
+    inputs = math.ceil(most / (repeats * steps))
+    if repeats < 2:
         raise InputError("the sectors of C_i need 2 or more trials of one input; record more")
-    # Inputs may have unequal numbers of trials, and a last, short one is not worth the loss.
-    count = int(np.median([len(x) for x in repeats.trials]))
-    usable = [i for i, x in enumerate(repeats.trials) if len(x) >= count]
-    x = np.concatenate([repeats.trials[i][:count] for i in usable], axis=1)
-    u = np.concatenate([repeats.symbols[i] for i in usable])
-    parts = _parts(_Design(x, u, len(u) // len(usable), split))
+    end_to_end = np.concatenate(trials[:inputs, :repeats, :steps], axis=1)
+    parts = _parts(_Design(end_to_end, np.concatenate(symbols[:inputs, :steps]), steps, split))
 
     whole = float(unbiased(parts.sum(axis=0)))
     if whole <= 0 or split.c_i == 0:
@@ -110,7 +111,7 @@ def sectors_of(repeats: Repeats, split: Split) -> Sectors:
     values, intervals = [], {}
     for name, part in zip(NAMES, parts * (split.c_i / whole), strict=True):
         value = float(unbiased(part))
-        half = math.hypot(reach(part), trial_reach(split) * value / split.c_i)
+        half = math.hypot(margin(part), trial_margin(split) * value / split.c_i)
         half += ROUNDING * split.c_i
         values.append(value)
         intervals[name] = value - half, value + half
@@ -159,7 +160,7 @@ class _Design:
         recent = _recent(self.past, t, 1, self.sources)
         squares = _pairs(recent[:2])
         # Uncentred squares would leak into the predictable part. Two trials leave nothing of them.
-        squares = (squares - squares.mean(axis=1, keepdims=True))[: 3 * (self.trials > 2)]
+        squares = squares - squares.mean(axis=1, keepdims=True) if self.trials > 2 else squares[:0]
         shape = -1, self.trials, len(t)
         return [
             np.ones((1, *shape[1:]), np.float32),
@@ -207,14 +208,16 @@ def _linear_response(y: Array, u: Samples, memory: int) -> Samples:
     weights = np.linalg.lstsq(delayed @ delayed.T, cross, rcond=1e-9)[0]
     leading = np.linalg.eigh(cross.T @ weights)[1][:, ::-1][:, :RECENT]
     filters = (weights @ leading).T.reshape(-1, memory, len(u)).mT
-    response = np.array([np.sum(list(map(np.convolve, u, own)), axis=0) for own in filters])
+    response = np.zeros((len(filters), u.shape[1] + memory - 1))
+    for direction, channel in np.ndindex(filters.shape[:2]):
+        response[direction] += np.convolve(u[channel], filters[direction, channel])
     response /= response.std(axis=1, keepdims=True) + 1e-30
     return response.astype(np.float32)
 
 
 def _recent(series: Samples, t: Index, delay: int, count: int) -> Samples:
     """The first `count` of all rows of `series` at `delay`, then at each longer delay."""
-    lags = range(delay, delay - (-count // len(series)))
+    lags = range(delay, delay + math.ceil(count / len(series)))
     return np.concatenate([series[:count].take(t - lag, axis=-1) for lag in lags])[:count]
 
 

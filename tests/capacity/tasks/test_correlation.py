@@ -6,13 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.polynomial import legendre
 
-from benchmarks.accuracy.tasks import listed
 from innocap.capacity.tasks import Responses
-from innocap.capacity.tasks.basis import Basis
-from innocap.capacity.tasks.correlation import block_sums
-from innocap.capacity.tasks.families import batches
-from innocap.capacity.tasks.record import Record, Whitening
+from innocap.capacity.tasks.basis import Basis, task_groups
+from innocap.capacity.tasks.blocks import Blocks, Whitening, block_sums
 from innocap.capacity.tasks.request import count
+from tests.capacity.tasks.systems import listed
 
 
 def as_delays(factors):
@@ -21,8 +19,8 @@ def as_delays(factors):
 
 @given(st.integers(1, 6), st.integers(0, 9), st.sampled_from([1, 2, 50]), st.integers(1, 6))
 def test_every_task_is_listed_once(degree, delay, rank, top):
-    found = batches(list(range(top + 1)), degree, delay, rank)
-    ours = [as_delays(factors) for batch in found for factors in batch.factors]
+    found = task_groups(list(range(top + 1)), degree, delay, rank)
+    ours = [as_delays(factors) for group in found for factors in group.factors]
     expected = [task for task in listed({degree: delay}) if max(Counter(task).values()) <= top]
     assert sorted(ours) == expected
     assert count([1] * (top + 1), degree, delay) == len(expected)
@@ -40,11 +38,13 @@ def test_sums_agree_with_the_task_matrix(inputs, steps, rank, channels, degree, 
         responses.add(*one)
     basis = Basis.fit(responses.u, degree)
     whitening = Whitening(np.zeros(rank), np.eye(rank), np.eye(rank))
-    record = Record.of(responses, basis.values, whitening, delay=delay, blocks=2, dtype=np.float64)
-    t = (record.starts[..., None] - delay + np.arange(record.y.shape[3])).reshape(2, -1)
+    record = Blocks.of(responses, basis.values, whitening, delay, np.float64)
+    t = (record.starts[..., None] - delay + np.arange(record.y.shape[3])).reshape(
+        len(record.starts), -1
+    )
     assert (t % steps >= delay).all()
-    for batch in batches(basis.degrees, degree, delay, rank):
-        factors = batch.factors[::7]
+    for group in task_groups(basis.degrees, degree, delay, rank):
+        factors = group.factors[::7]
         z = np.prod(
             [
                 basis.values[i[:, None, None], t - lag[:, None, None]]
@@ -53,7 +53,7 @@ def test_sums_agree_with_the_task_matrix(inputs, steps, rank, channels, degree, 
             axis=0,
         )
         expected = z.swapaxes(0, 1) @ y.reshape(-1, rank)[t]
-        assert block_sums(record, batch)[:, ::7] == pytest.approx(expected, abs=1e-8)
+        assert block_sums(record, group)[:, ::7] == pytest.approx(expected, abs=1e-8)
 
 
 @pytest.mark.parametrize("chance", [0.002, 0.02, 0.5])

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from benchmarks.accuracy import tasks as known
 from innocap import estimate
 from innocap.capacity.tasks import Responses, capacities_of, task_capacities
 from innocap.errors import InputError
+from tests.capacity.tasks import systems as known
 
 LAWS = {
     "uniform": lambda rng, n: rng.uniform(0.4, 1, n),

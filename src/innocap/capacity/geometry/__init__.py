@@ -1,27 +1,119 @@
 """The geometry of the split, and the bounds that follow from it (section V)."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from innocap.capacity.arrays import Array, Samples, as_trials, require_finite
 from innocap.capacity.geometry.assumptions import Assumptions
-from innocap.capacity.geometry.bounds import Bound, Bounds, bounds
-from innocap.capacity.geometry.shapes import Ellipsoid, Subspace
 from innocap.capacity.split import Split, estimate
 from innocap.errors import InputError
 
-__all__ = ["Assumptions", "Bound", "Bounds", "Ellipsoid", "Geometry", "Subspace", "geometry"]
+GAUSSIAN_ISOTROPIC = 1 / math.sqrt(2 * math.pi)
+# The universal constants, as the proof of theorem V.4 gives them.
+C0, C2, C3 = 1 / 8, 4.0, 1 / 8
 
+Status = Literal["holds", "vacuous", "unsupported"]
 MOST_VALUES = 2**20
 """The assumptions are tested on about this many values, however long the measurement."""
 
 
 @dataclass(frozen=True, eq=False)
+class Ellipsoid:
+    """A covariance ellipsoid in whitened coordinates, where the whole readout is the unit ball."""
+
+    semiaxes: Array
+    """(rank,), in the order of the gammas. An axis that the data cannot tell from 0 is 0."""
+
+    @property
+    def dimension(self) -> int:
+        return int(np.count_nonzero(self.semiaxes))
+
+    @property
+    def log_volume(self) -> float:
+        """The natural logarithm of the volume in its own dimension (eq. 49)."""
+        half = self.dimension / 2
+        ball = half * math.log(math.pi) - math.lgamma(half + 1)
+        return ball + float(np.log(self.semiaxes[self.semiaxes > 0]).sum())
+
+    @property
+    def volume(self) -> float:
+        return math.exp(self.log_volume)
+
+
+@dataclass(frozen=True, eq=False)
+class Subspace:
+    """The directions of which innovation takes at least the fraction tau (eq. 52)."""
+
+    tau: float
+    weights: Array
+    """(features, dimension): the residual times these is Y of eq. 57."""
+    variance_floor: float | None
+    """The least variance in the subspace, at least tau by eq. 53; None when it is empty."""
+    lower: float
+    upper: float
+    """With `lower`, what C_i alone says of the dimension (eq. 54)."""
+    lower_vacuous: bool
+    upper_vacuous: bool
+
+    @property
+    def dimension(self) -> int:
+        """L_tau."""
+        return int(self.weights.shape[1])
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A lower bound. It is "unsupported" when the data do not bear out an assumption behind it."""
+
+    name: str
+    value: float | None
+    """None when the bound is unsupported."""
+    status: Status
+    note: str
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """For blocks of `block` readouts, `stride` steps apart, of `dimension` m values in all."""
+
+    block: int
+    stride: int | None
+    dimension: int
+    resolution: float
+    alpha: float
+    epsilon: float
+    entropy: Bound
+    """Eq. 60, in nats."""
+    log_histories: Bound
+    """The leading terms of eq. 61. Its O(m) term is unknown, so this is an order of size."""
+    samples: Bound
+    """Eq. 65: up to this many blocks, any learner picks the wrong law at least half the time."""
+    total_variation: Bound
+    """Eq. 66: the least mean error of any learnt law, from that many blocks."""
+
+    def __iter__(self) -> Iterator[Bound]:
+        return iter((self.entropy, self.log_histories, self.samples, self.total_variation))
+
+
+def _objection(assumptions: Assumptions, isotropic: float | None) -> str:
+    if assumptions.stride is None and assumptions.verdict == "fails":
+        return "assumption A.2 fails, and the data show no stride at which it holds"
+    if assumptions.stride is None:
+        return "there are too few data to test assumption A.2"
+    if not assumptions.gaussian and isotropic is None:
+        return "the innovations are not Gaussian, so the constant of assumption A.1 is unknown"
+    return ""
+
+
+@dataclass(frozen=True, eq=False)
 class Geometry:
+    """What `geometry` gives."""
+
     gamma: Array
     """(rank,): the eigenvalues of Gamma, largest first, as estimated: they may lie below 0."""
     weights: Array
@@ -47,7 +139,50 @@ class Geometry:
 
         `resolution` is the paper's rho, and `isotropic` its L*: by default that of a Gaussian.
         """
-        return bounds(self.subspace, self.assumptions, block, resolution, alpha, epsilon, isotropic)
+        ranges = {
+            "block must be a whole number, 1 or more": block >= 1 and block % 1 == 0,
+            "resolution must lie between 0 and 1": 0 < resolution < 1,
+            "alpha must be above 0 and at most 0.5": 0 < alpha <= 0.5,
+            "epsilon must lie between 0 and 1": 0 < epsilon < 1,
+            "isotropic must be above 0": isotropic is None or isotropic > 0,
+        }
+        for rule, kept in ranges.items():
+            if not kept:
+                raise InputError(rule)
+        subspace, assumptions = self.subspace, self.assumptions
+        m = subspace.dimension * block
+        stride = assumptions.stride if assumptions else None
+        objection = assumptions and _objection(assumptions, isotropic)
+        taken = "at every step" if stride == 1 else f"on readouts {stride} steps apart"
+
+        def bound(name: str, value: float, informative: bool, otherwise: str) -> Bound:
+            if not m:
+                return Bound(name, 0.0, "vacuous", "no direction has an innovation fraction of tau")
+            if objection:
+                return Bound(name, None, "unsupported", objection)
+            if not informative:
+                return Bound(name, value, "vacuous", otherwise)
+            return Bound(name, value, "holds", f"assumption A.2 holds {taken}")
+
+        entropy = m / 2 * math.log(subspace.tau / (2 * (isotropic or GAUSSIAN_ISOTROPIC) ** 2))
+        histories = entropy - m * math.log(resolution)
+        divergence = C2 * (1 - epsilon) * alpha**2
+        samples = max(0, math.floor((C0 * m / 2 - math.log(2)) / divergence))
+        wrong = max(0.0, 1 - (samples * divergence + math.log(2)) / (C0 * m)) if m else 0.0
+        error = C3 * (1 - epsilon) * alpha * wrong
+        leading = "log of distinguishable histories, leading terms only (eq. 61)"
+        flat = "it shows no growth; raise tau"
+        coarse = "it is below one history; use a finer resolution"
+        short = "the block is too short to rule out even one sample"
+        found = (
+            bound("block entropy, nats (eq. 60)", entropy, entropy > 0, flat),
+            bound(leading, histories, histories > 0, coarse),
+            bound("blocks needed to learn the law (eq. 65)", samples, samples > 0, short),
+            bound(
+                "total-variation error from that many blocks (eq. 66)", error, samples > 0, short
+            ),
+        )
+        return Bounds(block, stride, m, resolution, alpha, epsilon, *found)
 
     def summary(self) -> dict[str, Any]:
         """The figures, with the default bounds, as plain values for JSON."""
@@ -88,7 +223,7 @@ def geometry(x: ArrayLike, *, tau: float = 0.5, split: Split | None = None) -> G
     # Directions are found on the side of the noise, where a small 1 - gamma keeps its digits.
     fractions, rotation = np.linalg.eigh(split.whitener.T @ split.noise @ split.whitener)
     gamma, weights = 1 - fractions, split.whitener @ rotation
-    subspace = Subspace.of(fractions, weights, tau)
+    subspace = _subspace(fractions, weights, tau)
     assumptions = (
         Assumptions.of(_residuals(x, subspace.weights), tau) if subspace.dimension else None
     )
@@ -106,6 +241,16 @@ def geometry(x: ArrayLike, *, tau: float = 0.5, split: Split | None = None) -> G
         subspace,
         assumptions,
     )
+
+
+def _subspace(fractions: Array, weights: Array, tau: float) -> Subspace:
+    """From 1 - gamma, (rank,), and the readout weights of those directions."""
+    # The lemma takes fractions of at most 1, which an estimate can overshoot.
+    fractions = fractions.clip(0, 1)
+    inside, c_i, rank = fractions >= tau, float(fractions.sum()), len(fractions)
+    floor = float(fractions[inside].min()) if inside.any() else None
+    lower, upper = max(0.0, (c_i - tau * rank) / (1 - tau)), c_i / tau
+    return Subspace(tau, weights[:, inside], floor, lower, upper, lower == 0, upper >= rank)
 
 
 def _residuals(x: Samples, weights: Array) -> Array:

@@ -1,26 +1,45 @@
-"""Polynomials of one step of the input, made orthonormal under the input's own law.
+"""What tasks are made of, and the list of them.
 
-They are called letters. A task is a product of letters at different delays. When the input is
-independent in time, tasks are orthonormal because letters are.
+A letter is a polynomial of one step of the input, made orthonormal under the input's own law. A
+task is a product of letters at different delays. When the input is independent in time, tasks are
+orthonormal because letters are.
+
+Tasks that differ only by a shift in time have one shape, and one correlation of that shape with
+the readout scores them all. When the readout is narrow it pays to move each task's latest factor,
+its head, over to the readout's side: the shapes that remain are a degree lower, and far fewer.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft
 
 from innocap.capacity.arrays import Array
+from innocap.capacity.tasks.request import count
 from innocap.errors import InputError
+
+Index: TypeAlias = NDArray[np.integer[Any]]
+Factors: TypeAlias = Index
+"""(tasks, factors, 2): each factor's letter and delay. Letter 0, the constant, fills up."""
 
 NOTHING_NEW = 1e-10
 """A polynomial is dropped when the earlier ones leave less than this share of its power."""
 FALSE_ALARM = 1e-4
 """About how often an independent input is taken for a dependent one, which only costs time."""
+TRANSFORM = 25
+"""The cost of forming and transforming a series, in correlations of one pair of spectra."""
+SUMS = 2**17
+"""Sums that a group with heads may give for each block of time."""
 
 
 @dataclass(frozen=True)
 class Basis:
+    """The letters of an input."""
+
     values: Array
     """(letters, steps), in order of degree. Letter 0 is the constant 1."""
     terms: list[tuple[int, ...]]
@@ -103,3 +122,96 @@ def _orthonormal(gram: Array, size: Array) -> tuple[list[int], Array]:
             row /= np.sqrt(power)
             kept.append(i)
     return kept, weights[kept]
+
+
+@dataclass(frozen=True)
+class Group:
+    """Tasks of one degree that are scored together: head x shape, with the shape shifted."""
+
+    degree: int
+    shapes: Factors
+    heads: Factors
+    """One factor each, or none at all."""
+    shifts: int
+    members: tuple[Index, ...]
+    """Each task's shift, shape and head."""
+
+    @property
+    def factors(self) -> Factors:
+        shift, shape, head = self.members
+        factors = self.shapes[shape]
+        factors[..., 1] += shift[:, None] * (factors[..., 0] > 0)
+        return np.hstack([self.heads[head], factors])
+
+
+def task_groups(degrees: list[int], degree: int, delay: int, rank: int) -> Iterator[Group]:
+    """Every task of a degree, once, from letters with these `degrees`."""
+    counts = np.bincount(degrees).tolist()
+    heads = [[(letter, lag)] for lag in range(delay) for letter in range(1, counts[1] + 1)]
+    headless = np.zeros((1, 0, 2), np.int32)
+    first = 1
+    if degree > 2 and delay > 1:
+        tails = count(counts, degree - 1, delay - 1) - count(counts, degree - 1, delay - 2)
+        whole = counts[1] * count(counts, degree - 1, delay - 1)
+        columns = len(heads) * rank
+        cost_with_heads = (tails + columns) * TRANSFORM + 2 * tails * columns
+        if cost_with_heads < whole * (TRANSFORM + rank):
+            shapes = _shapes(degrees, degree - 1, delay - 1, 1)
+            yield from _grouped(degree, delay, rank, shapes, np.array(heads, np.int32))
+            first += counts[1]
+    yield from _grouped(degree, delay, rank, _shapes(degrees, degree, delay, first), headless)
+
+
+def joined(parts: list[Factors]) -> Factors:
+    """One list of tasks from several, whatever their widths."""
+    width = max(part.shape[1] for part in parts)
+    out = np.zeros((sum(map(len, parts)), width, 2), np.int32)
+    end = 0
+    for part in parts:
+        end += len(part)
+        out[end - len(part) : end, : part.shape[1]] = part
+    return out
+
+
+def longest(factors: Factors) -> Index:
+    """Each task's longest delay."""
+    delays: Index = factors[..., 1].max(axis=1)
+    return delays
+
+
+def _grouped(
+    degree: int, delay: int, rank: int, shapes: Factors, heads: Factors
+) -> Iterator[Group]:
+    span = longest(shapes)
+    order = np.argsort(span, kind="stable")
+    after = heads[..., 1].max(axis=1, initial=-1)
+    while len(order):
+        shifts = delay - int(span[order[0]]) + 1
+        usable = after < shifts - 1
+        size = np.clip(SUMS // (shifts * usable.sum() * rank), 16, 128) if heads.size else 128
+        some, order = order[:size], order[size:]
+        some = some[np.argsort(np.count_nonzero(shapes[some, :, 0], axis=1), kind="stable")]
+        shift = np.arange(shifts)[:, None, None]
+        exists = (shift + span[some, None] <= delay) & (shift > after[usable])
+        yield Group(degree, shapes[some], heads[usable], shifts, np.nonzero(exists))
+
+
+def _shapes(degrees: list[int], degree: int, delay: int, first: int) -> Factors:
+    """The tasks that have a factor at delay 0, where its letter is `first` or a later one."""
+    power = np.array(degrees)
+    width = min(degree, delay + 1)
+    growing = np.zeros((len(power) - first, width, 2), np.int32)
+    growing[:, 0, 0] = np.arange(first, len(power))
+    left = degree - power[first:]
+    done = [growing[left == 0]]
+    for place in range(1, width):
+        lags = np.arange(delay + 1)[:, None]
+        rest = left[:, None, None] - power[1:]
+        # What is left of the degree must fit into the delays that are left.
+        fits = (rest >= 0) & (rest <= (delay - lags) * power[-1])
+        row, lag, letter = np.nonzero(fits & (lags > growing[:, place - 1, 1, None, None]))
+        growing, left = growing[row], rest[row, 0, letter]
+        growing[:, place] = np.column_stack([letter + 1, lag])
+        done.append(growing[left == 0])
+        growing, left = growing[left > 0], left[left > 0]
+    return np.concatenate(done)

@@ -39,7 +39,7 @@ def unbiased(values: Samples) -> Samples:
     return estimate
 
 
-def reach(values: Array) -> float:
+def margin(values: Array) -> float:
     """Half of the 95 % interval of `unbiased(values)`."""
     blocks = len(values) - 1
     influence = (values[1:].mean() - values[1:]) * (1 - 1 / blocks)
@@ -50,7 +50,7 @@ def reach(values: Array) -> float:
     return student(blocks - 1) * math.sqrt(power * blocks / (blocks - 1))
 
 
-def trial_reach(split: Split) -> float:
+def trial_margin(split: Split) -> float:
     """What blocks of time miss when whole trials differ: the longer arm of C_i's interval."""
     low, high = split.c_i_interval
     return max(split.c_i - low, high - split.c_i) if split.trial_half_width else 0.0

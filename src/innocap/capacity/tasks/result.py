@@ -10,9 +10,8 @@ from scipy import special
 
 from innocap.capacity.arrays import Array
 from innocap.capacity.intervals import Interval, spell
-from innocap.capacity.tasks.families import longest
-from innocap.capacity.tasks.record import Factors
-from innocap.capacity.tasks.regression import reach, unbiased
+from innocap.capacity.tasks.basis import Factors, longest
+from innocap.capacity.tasks.regression import margin, unbiased
 from innocap.capacity.tasks.request import Tasks, spell_tasks
 from innocap.errors import InputError
 
@@ -74,10 +73,10 @@ class TaskCapacities:
     unexplained: float | None
     """C_ip less the total. None with one trial, which has no C_ip."""
     unexplained_interval: Interval | None
-    listing: Listing
-    cells: dict[int, Array]
+    _listing: Listing
+    _cells: dict[int, Array]
     """Degree -> jackknife replicates, (1 + blocks, delays), of its capacity by longest delay."""
-    scale_error: float
+    _scale_error: float
     """The relative half-width that comes from differences between whole trials."""
 
     @property
@@ -90,11 +89,11 @@ class TaskCapacities:
 
     @property
     def by_degree(self) -> dict[int, float]:
-        return {degree: float(unbiased(own.sum(axis=1))) for degree, own in self.cells.items()}
+        return {degree: float(unbiased(own.sum(axis=1))) for degree, own in self._cells.items()}
 
     @property
     def by_degree_interval(self) -> dict[int, Interval]:
-        return {degree: self._interval(own.sum(axis=1)) for degree, own in self.cells.items()}
+        return {degree: self._interval(own.sum(axis=1)) for degree, own in self._cells.items()}
 
     @property
     def by_delay(self) -> dict[int, float]:
@@ -119,7 +118,7 @@ class TaskCapacities:
 
         Chance marks any task of the table as significant in at most 5 % of records.
         """
-        return self.listing.frame()
+        return self._listing.frame()
 
     def __repr__(self) -> str:
         intervals = self.by_degree_interval
@@ -130,22 +129,24 @@ class TaskCapacities:
         return "\n  ".join([f"TaskCapacities for {spell_tasks(self.tasks)}", *lines])
 
     def _own(self, degree: int) -> Array:
-        if degree not in self.cells:
+        if degree not in self._cells:
             raise InputError(
                 f"degree {degree} is not among the tasks {spell_tasks(self.tasks)}; ask for it"
             )
-        return self.cells[degree]
+        return self._cells[degree]
 
     @property
     def _over_degrees(self) -> Array:
-        out = np.zeros_like(self.cells[max(self.tasks, key=self.tasks.__getitem__)])
-        for own in self.cells.values():
+        out = np.zeros_like(self._cells[max(self.tasks, key=self.tasks.__getitem__)])
+        for own in self._cells.values():
             out[:, : own.shape[1]] += own
         return out
 
     def _interval(self, values: Array) -> Interval:
         value = float(unbiased(values))
-        half = math.hypot(reach(values), value * self.scale_error) + ROUNDING * (abs(value) + 1e-3)
+        half = math.hypot(margin(values), value * self._scale_error) + ROUNDING * (
+            abs(value) + 1e-3
+        )
         return value - half, value + half
 
 

@@ -6,44 +6,113 @@ that little off. For tasks that are not orthonormal, the regression takes them a
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from innocap.capacity.arrays import Array, Samples
-from innocap.capacity.tasks.correlation import WORK, block_sums
-from innocap.capacity.tasks.families import Batch, joined, longest
-from innocap.capacity.tasks.record import Factors, Index, Record
+from innocap.capacity.tasks.basis import Factors, Group, Index, joined, longest
+from innocap.capacity.tasks.blocks import WORK, Blocks, block_sums
 from innocap.capacity.tasks.regression import (
     Progress,
+    covariances,
+    inverses,
     project,
     replicates,
+    unbiased,
 )
-from innocap.capacity.tasks.scores import Scores, effective_rank
+from innocap.capacity.tasks.request import Tasks
 
 PILOT = 4096
 """Steps from which the strongest tasks are picked."""
 
 
-def score(batches: list[Batch], scores: Scores, orthonormal: bool, progress: Progress) -> None:
-    """Add every task of `batches` to `scores`. The readout in its record is used up."""
-    record = scores.record
-    listed = [batch.factors for batch in batches]
+class Scores:
+    """Capacities, gathered as groups of tasks are scored."""
+
+    def __init__(self, data: Blocks, tasks: Tasks, noise: Array) -> None:
+        """`noise`: replicates of the covariance that single trials have and their mean lacks."""
+        self.covariance = covariances(data.y)
+        self.inverse = inverses(self.covariance + noise)
+        self.data = data
+        copies, rank, _ = self.inverse.shape
+        self.cells = {degree: np.zeros((copies, delay + 1)) for degree, delay in tasks.items()}
+        """Replicates of the capacity of each degree, by longest delay."""
+        self.explained = {degree: np.zeros((rank, rank)) for degree in tasks}
+        self.factors: list[Factors] = []
+        self.capacities: list[Array] = []
+        self.ratios: list[Array] = []
+        """Each task's plain score over what chance gives it."""
+        self.freedom = effective_rank(self.covariance[0])
+        """The number of directions in which chance gives a task its score."""
+
+    @cached_property
+    def powers(self) -> Array:
+        """Replicates, (1 + blocks, letters), of each letter's mean square."""
+        letters, starts = self.data.windows, self.data.starts
+        values = letters[:, starts, : self.data.y.shape[3]]
+        sums = np.vecdot(values, values).sum(axis=2, dtype=np.float64)
+        # The floor is for a letter that lives on a few rare values.
+        powers: Array = np.maximum(replicates(sums.T) / values[0, 0].size, 0.5)
+        return powers
+
+    def add(self, degree: int, factors: Factors, c: Samples, residual: Array | None = None) -> None:
+        """Take in replicates, (1 + blocks, tasks, rank), of covariances with the readout.
+
+        Tasks that were not fitted come with the covariance of the `residual` that they met.
+        """
+        copies, delays = self.cells[degree].shape
+        blocks = copies - 1
+        values = np.einsum("bmr,bmr->bm", c @ self.inverse.astype(c.dtype), c).astype(np.float64)
+        middle = c[1:].mean(axis=0)
+        apart = c[1:] - middle
+        flat = apart.reshape(-1, c.shape[2])
+        products = blocks * c[0].T @ c[0] - (blocks - 1) * (middle.T @ middle)
+        self.explained[degree] += products - (1 - 1 / blocks) * (flat.T @ flat)
+        squares = np.einsum("bmr,bmr->bm", apart, apart)
+        chance = (1 - 1 / blocks) * squares.sum(axis=0)
+        if residual is not None:
+            # Without a block, the letters would have been normalised a little differently.
+            norm = np.prod([self.powers[:, letter] for letter in factors[..., 0].T], axis=0)
+            # The jackknife takes chance off the estimate, so its scatter must leave the interval.
+            level = np.tensordot(self.inverse[1:], residual) / (np.trace(residual) + 1e-300)
+            own = np.outer(level, chance) * (blocks - 1) - blocks * squares
+            drift = own / (blocks - 2) / norm[1:]
+            values /= norm
+            values[1:] -= drift - drift.mean(axis=0)
+        cell = longest(factors) + delays * np.arange(copies)[:, None]
+        sums = np.bincount(cell.ravel(), values.ravel(), copies * delays)
+        self.cells[degree] += sums.reshape(copies, delays)
+        self.factors.append(factors)
+        self.capacities.append(unbiased(values))
+        self.ratios.append(np.einsum("mr,mr->m", c[0], c[0]) / (chance + 1e-12))
+
+
+def effective_rank(covariance: Array) -> float:
+    """The degrees of freedom of the chi-square law nearest to a squared normal vector."""
+    return max(float(np.trace(covariance) ** 2 / (np.vdot(covariance, covariance) + 1e-300)), 1.0)
+
+
+def score_tasks(groups: list[Group], scores: Scores, orthonormal: bool, progress: Progress) -> None:
+    """Add every task of `groups` to `scores`. The readout in its data is used up."""
+    data = scores.data
+    listed = [group.factors for group in groups]
     edges = np.cumsum([len(factors) for factors in listed])
-    degrees = np.repeat([batch.degree for batch in batches], np.diff(edges, prepend=0))
+    degrees = np.repeat([group.degree for group in groups], np.diff(edges, prepend=0))
     delays = np.concatenate([longest(factors) for factors in listed])
     fitted, begun = np.ones(edges[-1], bool), 0.0
-    few = min(max(32, (2**24 / record.steps) ** 0.5), record.steps // 8)
+    few = min(max(32, (2**24 / data.steps) ** 0.5), data.steps // 8)
     # So few tasks are fitted in less time than it takes to pick among them.
     if orthonormal and len(fitted) > few:
-        pilot = record.sample(PILOT)
-        begun = max(pilot.steps / (pilot.steps + 2 * record.steps), 0.1)
+        pilot = data.sample(PILOT)
+        begun = max(pilot.steps / (pilot.steps + 2 * data.steps), 0.1)
         sizes = []
-        for batch in batches:
-            sizes.append(np.square(block_sums(pilot, batch)[0]).sum(axis=1))
-            progress(begun * len(sizes) / (len(batches) + 1))
+        for group in groups:
+            sizes.append(np.square(block_sums(pilot, group)[0]).sum(axis=1))
+            progress(begun * len(sizes) / (len(groups) + 1))
         fitted = _strongest(np.concatenate(sizes), pilot, degrees == 1, delays, scores)
     chosen = np.split(fitted, edges[:-1])
-    work = np.array([len(b.shapes) * (not c.all()) for b, c in zip(batches, chosen, strict=True)])
+    work = np.array([len(b.shapes) * (not c.all()) for b, c in zip(groups, chosen, strict=True)])
     share = fitted.sum() / (fitted.sum() + work.sum())
 
     def report(done: float) -> None:
@@ -51,7 +120,7 @@ def score(batches: list[Batch], scores: Scores, orthonormal: bool, progress: Pro
 
     order = np.lexsort((delays[fitted], degrees[fitted]))
     factors = joined([f[c] for f, c in zip(listed, chosen, strict=True)])[order]
-    c, weights = _regress(record, factors, lambda done: report(share * done))
+    c, weights = _regress(data, factors, lambda done: report(share * done))
     for degree in np.unique(degrees[fitted]):
         own = degrees[fitted][order] == degree
         scores.add(int(degree), factors[own], c[:, own])
@@ -59,26 +128,26 @@ def score(batches: list[Batch], scores: Scores, orthonormal: bool, progress: Pro
     scores.freedom = min(scores.freedom, effective_rank(left))
 
     if work.any():
-        _take_off(record, factors, weights)
+        _take_off(data, factors, weights)
         for i in np.flatnonzero(work):
-            sums = block_sums(record, batches[i])
+            sums = block_sums(data, groups[i])
             if chosen[i].any():
                 sums = sums[:, ~chosen[i]]
-            scores.add(batches[i].degree, listed[i][~chosen[i]], replicates(sums), left)
+            scores.add(groups[i].degree, listed[i][~chosen[i]], replicates(sums), left)
             report(1 - (1 - share) * work[i + 1 :].sum() / work.sum())
     progress(1.0)
 
 
 def _strongest(
-    size: Samples, pilot: Record, linear: Samples, delays: Index, scores: Scores
+    size: Samples, pilot: Blocks, linear: Samples, delays: Index, scores: Scores
 ) -> Samples:
     """Which tasks to fit by regression, from the squared `size` of their sums over a pilot."""
-    record, freedom = scores.record, scores.freedom
-    rank, rarity = len(record.y), np.log(len(size))
+    data, freedom = scores.data, scores.freedom
+    rank, rarity = len(data.y), np.log(len(size))
     chance = np.vdot(pilot.y, pilot.y) / freedom
     # The Laurent-Massart bound on a chi-square, which chance passes about once in all these tasks.
     clear = size > chance * (freedom + 2 * np.sqrt(freedom * rarity) + 2 * rarity)
-    most = min(int(np.clip(np.sqrt(len(size) * rank) / 5, 128, 256)), record.steps // 8)
+    most = min(int(np.clip(np.sqrt(len(size) * rank) / 5, 128, 256)), data.steps // 8)
 
     # Where luck decides which tasks are fitted, the total comes out low. So the line is drawn
     # where few tasks lie within a standard error of it.
@@ -86,9 +155,9 @@ def _strongest(
     c, error = np.sqrt(size[order]) / pilot.steps, pilot.steps**-0.5
     line = (c + np.r_[c[1:], 0])[: min(most, clear.sum())] / 2
     near = np.searchsorted(-c, error - line) - np.searchsorted(-c, -error - line)
-    bias = near * line * error * pilot.steps / record.steps
+    bias = near * line * error * pilot.steps / data.steps
     fitted = np.zeros(len(size), bool)
-    last = np.flatnonzero(bias < np.sqrt(rank / record.steps) / 4).max(initial=-1)
+    last = np.flatnonzero(bias < np.sqrt(rank / data.steps) / 4).max(initial=-1)
     fitted[order[: last + 1]] = True
 
     # Linear memory tails off below any line, and a fit without its tail leaves a large residual.
@@ -98,28 +167,28 @@ def _strongest(
     return fitted
 
 
-def _regress(record: Record, factors: Factors, progress: Progress) -> tuple[Array, Array]:
-    rank, blocks, _, _ = record.y.shape
+def _regress(data: Blocks, factors: Factors, progress: Progress) -> tuple[Array, Array]:
+    rank, blocks, _, _ = data.y.shape
     columns = _columns(factors, rank)
 
     def block_gram(block: int) -> Array:
         gram = np.zeros((len(columns), len(columns)))
-        for y, design in _designs(record, columns, block):
+        for y, design in _designs(data, columns, block):
             design[-rank:] = y.reshape(rank, -1)
             gram += design @ design.T
         return gram
 
-    return project(block_gram, blocks, len(factors), record.y.dtype, progress)
+    return project(block_gram, blocks, len(factors), data.y.dtype, progress)
 
 
-def _take_off(record: Record, factors: Factors, weights: Array) -> None:
-    """Leave only the residual in the record, scaled so that a block's sum gives a covariance."""
-    columns, weights = _columns(factors, 0), weights.T.astype(record.y.dtype)
+def _take_off(data: Blocks, factors: Factors, weights: Array) -> None:
+    """Leave only the residual in the data, scaled so that a block's sum gives a covariance."""
+    columns, weights = _columns(factors, 0), weights.T.astype(data.y.dtype)
     # The fit takes with it, by chance, this share of every other task's covariance.
-    lost = len(columns) / record.steps
-    scale = 1 / (record.y[0, 0].size * (1 - lost))
-    for block in range(record.y.shape[1]):
-        for y, design in _designs(record, columns, block):
+    lost = len(columns) / data.steps
+    scale = 1 / (data.y[0, 0].size * (1 - lost))
+    for block in range(data.y.shape[1]):
+        for y, design in _designs(data, columns, block):
             y -= (weights @ design).reshape(y.shape)
             y *= scale
 
@@ -130,11 +199,11 @@ def _columns(factors: Factors, spare: int) -> Factors:
     return np.vstack([blank[:1], factors, blank[1:]])
 
 
-def _designs(record: Record, columns: Factors, block: int) -> Iterator[tuple[Samples, Samples]]:
+def _designs(data: Blocks, columns: Factors, block: int) -> Iterator[tuple[Samples, Samples]]:
     """Parts of a block's readout, each with the values, (columns, steps), of these tasks."""
-    _, _, pieces, length = record.y.shape
+    _, _, pieces, length = data.y.shape
     some = max(max(WORK // len(columns), 2048) // length, 1)
     for first in range(0, pieces, some):
         where = block, slice(first, first + some)
-        design = record.series(columns, record.starts[where], length)
-        yield record.y[:, *where], design.reshape(len(columns), -1)
+        design = data.series(columns, data.starts[where], length)
+        yield data.y[:, *where], design.reshape(len(columns), -1)

@@ -1,12 +1,13 @@
-"""Trial means and their symbols, laid out in blocks of time for the jackknife."""
+"""Trial means and their symbols, laid out in blocks of time, and their sums of task x readout."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
+from scipy import fft
 
 from innocap.capacity.arrays import (
     Array,
@@ -19,17 +20,19 @@ from innocap.capacity.arrays import (
 )
 from innocap.capacity.moments import CACHE, centred, gram
 from innocap.capacity.shares import Part
+from innocap.capacity.tasks.basis import Factors, Group, Index
+from innocap.capacity.threads import spread
 from innocap.errors import InputError
 
-Index: TypeAlias = NDArray[np.integer[Any]]
-Factors: TypeAlias = Index
-"""(tasks, factors, 2): each factor's letter and delay. Letter 0, the constant, fills up."""
-
+BLOCKS = 16
+"""Blocks of time: few, since each has its cost and must outlast the circuit's ringing."""
 PIECE = 8192
 """The most steps in a piece."""
 HELD = 2**24
 """Values at which `Responses` is full."""
 FEWEST_STEPS = 32
+WORK = 2**18
+"""Values of series worked on at a time."""
 
 
 def as_symbols(u: ArrayLike, leading: tuple[int, ...]) -> Array:
@@ -87,7 +90,7 @@ class Responses:
     def first(self, steps: int) -> "Responses":
         """The same, cut to about so many steps."""
         short = Responses()
-        for i in range(min(len(self.means), -(-steps // len(self.means[0])))):
+        for i in range(min(len(self.means), math.ceil(steps / len(self.means[0])))):
             short.add(self.means[i][:steps], self.symbols[i][:steps], round(1 / self.leaks[i]))
         return short
 
@@ -118,8 +121,11 @@ class Responses:
 
 
 @dataclass(frozen=True)
-class Record:
-    """Equal blocks of equal pieces. A piece lies within one input, after its longest delay."""
+class Blocks:
+    """Letters and readout, cut into equal blocks of equal pieces.
+
+    A piece lies within one input, after its longest delay.
+    """
 
     windows: Samples
     """(letters, time, ahead): a view of each letter from any time on, with inputs end to end."""
@@ -134,13 +140,11 @@ class Record:
         responses: Responses,
         letters: Array,
         whitening: Whitening,
-        *,
         delay: int,
-        blocks: int,
         dtype: DTypeLike,
-    ) -> "Record":
+    ) -> "Blocks":
         steps = len(responses.means[0])
-        starts, length = _cut(len(responses.means), steps, delay, blocks)
+        starts, length = _cut(len(responses.means), steps, delay)
         y = np.empty((whitening.weights.shape[1], starts.size, length), dtype)
         for piece, start in enumerate(starts.flat):
             rows = responses.means[start // steps][start % steps :][:length]
@@ -156,7 +160,7 @@ class Record:
     def steps(self) -> int:
         return int(self.y[0].size)
 
-    def sample(self, steps: int) -> "Record":
+    def sample(self, steps: int) -> "Blocks":
         """Evenly spaced pieces, with one to two times so many steps, as one block."""
         every = max(self.steps // steps, 1)
         y = self.y.reshape(len(self.y), 1, self.starts.size, -1)[..., :steps]
@@ -174,16 +178,16 @@ class Record:
         return out
 
 
-def _cut(inputs: int, steps: int, delay: int, blocks: int) -> tuple[Index, int]:
-    """The starts, (`blocks` or a few more, pieces), and the length that lose the fewest steps."""
+def _cut(inputs: int, steps: int, delay: int) -> tuple[Index, int]:
+    """The starts, (BLOCKS or a few more, pieces), and the length that lose the fewest steps."""
     usable = steps - delay
     if usable * inputs < FEWEST_STEPS:
         raise InputError(
             f"a delay of {delay:,} leaves {max(usable, 0):,} of each input's {steps:,} steps to "
             f"score, and {FEWEST_STEPS} are needed in all; ask for a shorter delay or record more"
         )
-    blocks = min(blocks, usable * inputs // 4)
-    least = max(-(-blocks // inputs), -(-usable // PIECE))
+    blocks = min(BLOCKS, usable * inputs // 4)
+    least = math.ceil(max(blocks / inputs, usable / PIECE))
 
     counts = np.arange(blocks, blocks + blocks // 4 + 1)[:, None]
     cuts = np.arange(least, least + blocks)
@@ -195,3 +199,63 @@ def _cut(inputs: int, steps: int, delay: int, blocks: int) -> tuple[Index, int]:
     length = usable // cut
     starts = (np.arange(1, inputs + 1)[:, None] * steps - np.arange(cut, 0, -1) * length).ravel()
     return starts[starts.size % blocks :].reshape(blocks, -1), length
+
+
+def block_sums(data: Blocks, group: Group) -> Samples:
+    """(blocks, tasks, rank) for the tasks of a group."""
+    rank, blocks, pieces, length = data.y.shape
+    shift, shape, head = group.members
+    columns = len(group.heads) * rank
+    # For each shape and step, as timed: a pass for every shift, or one transform for them all.
+    direct_cost, fft_cost = group.shifts * (10 + columns), 64 + 3 * columns
+    correlate = _directly if direct_cost < fft_cost else _by_spectra
+    sums = np.zeros((blocks, len(shift), rank), data.y.dtype)
+    pairs = len(group.shapes) * columns
+    at_once = max(WORK // ((len(group.shapes) + columns) * length + pairs), 1)
+    whole = max(at_once // pieces, 1)
+
+    def add(block: int) -> None:
+        """Several whole blocks at once, or one block part by part."""
+        for piece in range(0, pieces, at_once):
+            where = slice(block, block + whole), slice(piece, piece + at_once)
+            starts, y = data.starts[where], data.y[:, *where]
+            if group.heads.size:
+                y = data.series(group.heads, starts, length)[:, None] * y
+                y = y.reshape(columns, *y.shape[2:])
+            found = correlate(data, group, starts, y)
+            found = found.reshape(*found.shape[:3], -1, rank)
+            sums[where[0]] += found[group.shifts - 1 - shift, :, shape, head].swapaxes(0, 1)
+
+    spread(add, range(0, blocks, whole))
+    return sums
+
+
+def _directly(data: Blocks, group: Group, starts: Samples, y: Samples) -> Samples:
+    """(shifts, blocks, shapes, columns), with the longest shift first."""
+    length, lead = y.shape[-1], group.shifts - 1
+    series = data.series(group.shapes, starts - lead, length + lead).transpose(1, 2, 0, 3)
+    y = y.transpose(1, 2, 3, 0)
+    return np.array([(series[..., i : i + length] @ y).sum(axis=1) for i in range(lead + 1)])
+
+
+def _by_spectra(data: Blocks, group: Group, starts: Samples, y: Samples) -> Samples:
+    """The same by overlap-save: at each frequency, the sum over segments is a matrix product."""
+    columns, blocks, pieces, length = y.shape
+    lead = group.shifts - 1
+    size = min(max(1 << (3 * lead).bit_length(), 64), fft.next_fast_len(length + lead, real=True))
+    hop = size - lead
+    segments, over = divmod(length, hop)
+    padded = np.zeros((columns, blocks, pieces, segments + (over > 0), size), y.dtype)
+    padded[..., :segments, :hop] = y[..., : length - over].reshape(*y.shape[:3], segments, hop)
+    padded[..., segments:, :over] = y[..., None, length - over :]
+    series = data.series(group.shapes, starts - lead, padded.shape[3] * hop + lead)
+    windows = sliding_window_view(series, size, axis=-1)[..., ::hop, :]
+    ours, theirs = _spectra(windows), _spectra(padded)
+    found: Samples = fft.irfft(ours @ np.conj(theirs, out=theirs).mT, size, axis=0)
+    return found[: group.shifts]
+
+
+def _spectra(segments: Samples) -> Samples:
+    """From (series, blocks, pieces, segments, time) to (frequencies, blocks, series, segments)."""
+    spectra: Samples = fft.rfft(segments.transpose(4, 1, 0, 2, 3), axis=0)
+    return spectra.reshape(*spectra.shape[:3], -1)
