@@ -8,7 +8,7 @@ from unittest import mock
 
 import numpy as np
 
-from innocap.acquisition import playback
+from innocap.acquisition import traces
 from innocap.acquisition.operator import Operator
 from innocap.api import load
 from innocap.theory import bench_model
@@ -54,7 +54,7 @@ def bad_clock(folder, bench="sim-duffing"):
             run = measured(folder / name, "duffing-sweep", bench, SLOW_SCOPE | clock)
         return split_at(run.points[0]).c_i
 
-    starts, align = [], playback.align
+    starts, align = [], traces.align
 
     def trusting_the_trigger(*arguments):
         (found,) = align(*arguments)
@@ -62,7 +62,7 @@ def bad_clock(folder, bench="sim-duffing"):
         return [replace(found, start=starts[0], ratio=1.0)]
 
     flawless, aligned = c_i("flawless", 0, 0), c_i("aligned", 10e-6, 100)
-    with mock.patch.object(playback, "align", trusting_the_trigger):
+    with mock.patch.object(traces, "align", trusting_the_trigger):
         return flawless, aligned, c_i("unaligned", 10e-6, 100)
 
 

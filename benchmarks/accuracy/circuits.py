@@ -8,7 +8,7 @@ from scipy.constants import Boltzmann
 
 import innocap
 from benchmarks.accuracy.spice import ngspice
-from innocap.acquisition.plan import make_plan
+from innocap.acquisition.plan import make_plans
 from innocap.bench import Bench, load_bench
 from innocap.protocol import load_protocol
 from innocap.signals.readout import readouts
@@ -28,13 +28,13 @@ class Experiment:
         self.bench = bench.changed(FLAWLESS)
         size = {"symbols": symbols, "inputs": 1, "trials": 2, "washout": 10}
         self.protocol = load_protocol(PROTOCOLS[circuit], size).at({})
-        plan = make_plan(self.protocol, bench, DirectRig.limits)
-        (stimulus,) = plan.stimuli
+        (plan,) = make_plans(self.protocol, bench, DirectRig.limits)
+        stimulus = plan.stimulus
         bodies = [stimulus.body(Record("trial", repeat=repeat)) for repeat in range(2)]
-        source = np.hstack([*bodies, np.zeros((2, plan.samples_per_symbol))])
+        source = np.hstack([*bodies, np.zeros((2, stimulus.samples_per_symbol))])
         self.volts = source / [[bench.network.drive_gain], [bench.network.noise_gain]]
         self.rate = plan.rate
-        self.symbols = stimulus.symbols(0)[self.protocol.washout :]
+        self.symbols = stimulus.symbols(0)
         # Off the generator's edges, where a held sample has no one value.
         self.interval = 1 / (plan.rate * np.ceil(bench.digitiser.rate / plan.rate))
         self.times = np.arange(0.5, source.shape[1] / plan.rate / self.interval) * self.interval

@@ -1,7 +1,6 @@
 """The public functions that join several layers, or that show their progress."""
 
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,13 +52,10 @@ def run(
     `protocol` and `bench` are TOML paths or shipped names, and `overrides` replaces their keys,
     as in {"noise.temperature": 0.1}. Progress goes to the terminal, or to an `operator`.
     """
-    from innocap.acquisition.display import Display
     from innocap.acquisition.measurement import measure
 
     files = load(protocol, bench, overrides)
-    with nullcontext(operator) if operator else Display() as listener:
-        stored = measure(*files, Path(out), resume, listener)
-    return analyze(stored)
+    return analyze(measure(*files, Path(out), resume, operator))
 
 
 def analyze(run: "Run | Source", **options: Any) -> "Results":

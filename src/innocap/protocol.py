@@ -18,6 +18,7 @@ from innocap.errors import InputError
 
 KNOB = "circuit."
 SWEEPABLE = ["noise.temperature", "noise.density", "drive.amplitude"]
+LEAST_SYMBOLS = 16
 MOST_POINTS = 10_000
 MOST_TRIALS = 10_000_000
 
@@ -67,7 +68,7 @@ class Stop(Section):
 
 class Protocol(Section):
     drive: Drive
-    symbols: Annotated[Count, Field(ge=16, le=10_000_000)] = 2000
+    symbols: Annotated[Count, Field(ge=LEAST_SYMBOLS, le=10_000_000)] = 2000
     washout: Annotated[Count, Field(ge=1, le=1_000_000)] = 50
     """Symbols played and discarded before each trial; also the silence around the sync marks."""
     inputs: Annotated[Count, Field(ge=1)] = 1

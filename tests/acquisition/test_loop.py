@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 from innocap import InnocapError, open_run
-from innocap.acquisition.measurement import _prepare, rehearse
+from innocap.acquisition.measurement import _tags, rehearse
 from innocap.acquisition.operator import Operator
 from innocap.api import load
-from innocap.bench import connect
-from innocap.store import Record, RunWriter
+from innocap.store import RunWriter
 from innocap_sim.direct import DirectRig
 from tests.runs import key, measured, split_at, trials_of
 
@@ -38,8 +37,8 @@ class Listener(Operator):
         if done >= self.patience:
             raise KeyboardInterrupt
 
-    def standing(self, point, standing):
-        self.splits[point] = standing.split
+    def split(self, coords, trials, split):
+        self.splits[tuple(coords.values())] = split
 
     def note(self, message):
         self.notes.append(message)
@@ -52,7 +51,8 @@ def test_a_sweep_holds_every_record_on_one_range(take):
     assert run.points[0].settings["ranges"] == run.points[1].settings["ranges"]
     for point in run.points:
         assert [len(point.rows(kind)) for kind in ("floor", "lead_in")] == [1, 2]
-        assert listener.splits[point.index].c_ip == pytest.approx(split_at(point).c_ip)
+        live = listener.splits[tuple(point.coords.values())]
+        assert live.c_ip == pytest.approx(split_at(point).c_ip)
     peaks = [run.points[1].records[row].peak[1] for row in run.points[1].rows("trial")]
     assert 0.4 < max(peaks) < 0.9
 
@@ -180,12 +180,7 @@ def test_a_card_spends_little_on_its_pilot_and_on_filling_uploads():
 def test_a_real_bench_never_plays_the_tags_of_an_earlier_run():
     protocol, bench = load("rlc-quick", "sim-rlc-direct", SMALL)
     real = bench.model_copy(update={"simulation": None})
-    with connect(bench) as connection:
-        prepared = [_prepare(protocol, real, connection.rig) for _ in range(2)]
-        first, again = (
-            player.play([plan.stimuli[0].body(Record("trial"))]).tags for plan, player in prepared
-        )
-    assert first != again
+    assert next(_tags(protocol, real, None)) != next(_tags(protocol, real, None))
 
 
 def test_knobs_are_set_on_a_simulated_bench(take):

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from innocap.acquisition.playback import Body, Player, Trace
+from innocap.acquisition.playback import Body, Player
 from innocap.acquisition.probe import fastest_rate, probe_player
 from innocap.acquisition.safety import Peaks, safe_volts
+from innocap.acquisition.traces import Trace
 from innocap.bench import Bench, Capture, Rig, connect
 from innocap.config.units import spell
 from innocap.errors import InstrumentFault
@@ -112,13 +113,13 @@ def _chirp(samples: int) -> Array:
 
 def _attempt(player: Player, body: Body) -> Trace | Verdict:
     for _ in range(_ATTEMPTS):
-        playback = player.play([body])
-        (outcome,) = player.cut(playback)
+        upload = player.play([body])
+        (outcome,) = upload.traces()
         if isinstance(outcome, Trace):
             return outcome
-    if isinstance(playback.capture, InstrumentFault):
+    if isinstance(upload.capture, InstrumentFault):
         return Verdict("signal", "playback", None, f"failed {_ATTEMPTS} times", str(outcome))
-    return _lost_marks(player, playback.capture)
+    return _lost_marks(player, upload.capture)
 
 
 def _lost_marks(player: Player, capture: Capture) -> Verdict:
@@ -243,7 +244,7 @@ def _judge(player: Player, name: str, echo: _Echo, size_remedy: str) -> Iterator
 
 
 def _clock(player: Player, trace: Trace) -> Verdict:
-    if player.rig.limits.shared_clock:
+    if player.limits.shared_clock:
         lag = round(trace.delay * player.settings.generator_rate)
         remedy = "input does not start with output; check that both run on one sample clock"
         reading = f"shared; record starts {lag} samples early" if lag else "shared"

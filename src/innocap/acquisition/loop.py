@@ -2,163 +2,171 @@
 
 import itertools
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, Future
 from dataclasses import asdict, replace
 
-from innocap.acquisition.operator import Operator, Standing
-from innocap.acquisition.plan import CONTROLS
-from innocap.acquisition.playback import MOST_ATTEMPTS, Playback, Trace, given_up
-from innocap.acquisition.ranging import first_ranges, pilot_ranges
-from innocap.acquisition.recorder import Outcome, Recorder, rejected
-from innocap.acquisition.tally import Tally
-from innocap.bench.connection import Simulator
+from innocap.acquisition.operator import Operator
+from innocap.acquisition.plan import Plan, sweep_peaks
+from innocap.acquisition.playback import MOST_ATTEMPTS, Player, given_up
+from innocap.acquisition.recorder import Outcome, Recorder
+from innocap.acquisition.traces import Trace
+from innocap.bench import Knob, Rig
 from innocap.config.units import spell
 from innocap.errors import InstrumentError
-from innocap.protocol import KNOB
-from innocap.store import Point, Record
+from innocap.store import Point, Record, RunWriter
 
 _UPLOADS_PER_VISIT = 1000
 
 
 class Loop:
-    """Takes every record that the plan asks for and the store does not hold yet.
+    """Takes every record that the plans ask for and the store does not hold yet.
 
     All that it knows of the run's state comes from the store, so resuming is just starting.
     """
 
     def __init__(
-        self, recorder: Recorder, simulator: Simulator | None, operator: Operator, worker: Executor
+        self,
+        plans: list[Plan],
+        rig: Rig,
+        knobs: Mapping[str, Knob],
+        tags: Iterator[int],
+        writer: RunWriter,
+        worker: Executor,
+        operator: Operator,
     ) -> None:
-        self._plan, self._player, self._writer = recorder.plan, recorder.player, recorder.writer
-        self._recorder, self._simulator = recorder, simulator
-        self._operator, self._worker = operator, worker
-        self._tallies: dict[int, Tally] = {}
-        self._knobs: dict[str, float] = {}
+        self._plans, self._rig, self._knobs, self._tags = plans, rig, knobs, tags
+        self._writer, self._worker, self._operator = writer, worker, operator
+        self._run = writer.run
+        self._peaks = sweep_peaks(plans)
+        self._recorders: dict[int, Recorder] = {}
+        self._players: dict[object, Player] = {}
+        """The one that the rig is configured for, by its plan's layout."""
+        self._asked: dict[str, float] = {}
+        self._read_back: dict[str, float] = {}
         self._done = 0
 
     def run(self) -> None:
-        protocol, points = self._plan.protocol, self._writer.run.points
-        planned = sum(_inputs(point, protocol.inputs) for point in points)
-        self._writer.set_planned(planned * protocol.trials_per_input)
-        self._done = self._writer.run.committed
-        for point in points:
-            inputs = {point.records[row].input for row in point.rows("trial")}
-            if symbols := self._recorder.missing_symbols(point.index, inputs):
-                self._writer.extend(point.index, [], symbols)
-            self._report(point)
-        waiting = deque(points)
+        waiting = deque(zip(self._plans, self._run.points, strict=True))
+        self._writer.set_planned(sum(plan.trials(_inputs(plan, point)) for plan, point in waiting))
+        self._done = self._run.committed
+        for plan, point in waiting:
+            self._begin_take(plan, point)
         while waiting:
-            if records := self._next_records(waiting[0]):
-                self._visit(waiting[0], records)
-                waiting.rotate(-protocol.interleave)
+            plan, point = waiting[0]
+            if records := self._next_records(plan, point):
+                self._visit(plan, point, records)
+                if plan.protocol.interleave:
+                    waiting.rotate(-1)
             else:
-                del self._tallies[waiting.popleft().index]
+                del self._recorders[point.index]
+                waiting.popleft()
 
-    def _next_records(self, point: Point) -> list[Record]:
-        protocol = self._plan.protocol
-        have = {_job(r) for r in point.records if r.take == point.take}
-        inputs = _inputs(point, protocol.inputs)
-        missing = (record for record in self._wanted(range(inputs)) if _job(record) not in have)
-        records = list(itertools.islice(missing, _UPLOADS_PER_VISIT * self._plan.batch))
-        if not records and self._too_wide(point, inputs):
-            records = [r for r in self._wanted([inputs]) if r.kind == "trial"]
-            self._writer.set_planned(self._writer.run.header.planned + len(records))
-        if protocol.interleave:
+    def _begin_take(self, plan: Plan, point: Point) -> None:
+        self._recorders[point.index] = Recorder(self._writer, point, plan.stimulus)
+        self._report(point)
+
+    def _next_records(self, plan: Plan, point: Point) -> list[Record]:
+        have = {_job(record) for record in point.records if record.take == point.take}
+        inputs = _inputs(plan, point)
+        missing = (record for record in plan.records(range(inputs)) if _job(record) not in have)
+        records = list(itertools.islice(missing, _UPLOADS_PER_VISIT * plan.batch))
+        if not records and self._too_wide(plan, point, inputs):
+            records = [record for record in plan.records([inputs]) if record.kind == "trial"]
+            self._writer.set_planned(self._run.header.planned + len(records))
+        if plan.protocol.interleave:
             return [record for record in records if record.input == records[0].input]
         return records
 
-    def _wanted(self, inputs: Sequence[int]) -> Iterator[Record]:
-        protocol = self._plan.protocol
-        yield from CONTROLS if protocol.controls else ()
-        for input, repeat in itertools.product(inputs, range(protocol.trials)):
-            for noise_record in range(protocol.noise.records or 1):
-                yield Record("trial", input, noise_record, repeat)
-
-    def _too_wide(self, point: Point, inputs: int) -> bool:
-        target, split = self._plan.protocol.stop.half_width, self._tallies[point.index].split
+    def _too_wide(self, plan: Plan, point: Point, inputs: int) -> bool:
+        target, split = plan.protocol.stop.half_width, self._recorders[point.index].live.split
         if not target or (split and split.half_width <= target):
             return False
-        if inputs >= self._plan.most_inputs:
+        if inputs >= plan.most_inputs:
             self._operator.note(
                 f"point {point.index} ends wider than stop.half_width: all {inputs} inputs are used"
             )
-        return inputs < self._plan.most_inputs
+        return inputs < plan.most_inputs
 
-    def _visit(self, point: Point, records: list[Record]) -> None:
+    def _visit(self, plan: Plan, point: Point, records: list[Record]) -> None:
         """Take some records of a point; or, if one clips, give the point a new take instead."""
-        ranges = point.settings["asked_ranges"] if point.settings else self._sweep_ranges(point)
-        self._turn_knobs(point)
-        self._set_ranges(point, ranges, point.take)
-        wider = self._take(point, [replace(record, take=point.take) for record in records])
-        if wider:
+        self._turn_knobs(plan)
+        ranges = point.settings.get("asked_ranges") or self._sweep_ranges(plan)
+        player = self._set_ranges(plan, point, ranges, point.take)
+        records = [replace(record, take=point.take) for record in records]
+        if clipped := self._take(plan, point, records):
+            wider = player.widened(clipped)
             self._operator.note(
                 f"point {point.index} clipped, and is taken again on a range of "
                 f"{spell(max(wider[1:]), 'V')}"
             )
-            self._set_ranges(point, wider, point.take + 1)
-            self._done = self._writer.run.committed
-            del self._tallies[point.index]
-            self._report(point)
+            self._set_ranges(plan, point, wider, point.take + 1)
+            self._done = self._run.committed
+            self._begin_take(plan, point)
 
-    def _sweep_ranges(self, point: Point) -> list[float]:
+    def _turn_knobs(self, plan: Plan) -> None:
+        for key, value in plan.knobs.items():
+            if self._asked.get(key) != value:
+                self._rig.make_safe()
+                self._players.clear()
+                self._read_back[key] = self._knobs[key].set(value)
+                self._asked[key] = value
+
+    def _player(self, plan: Plan) -> Player:
+        if plan.layout not in self._players:
+            self._players = {plan.layout: plan.player(self._rig, self._peaks, self._tags)}
+        return self._players[plan.layout]
+
+    def _sweep_ranges(self, plan: Plan) -> list[float]:
         """The widest ranges in use so far, else the bench file's, else a pilot's."""
-        points = self._writer.run.points
-        if used := [p.settings["asked_ranges"] for p in points if p.settings]:
+        if used := [point.settings["asked_ranges"] for point in self._run.points if point.settings]:
             return [max(channel) for channel in zip(*used, strict=True)]
-        if self._player.bench.digitiser.range:
-            return first_ranges(self._player)
+        if plan.bench.digitiser.range:
+            return self._player(plan).first_ranges()
         # The strongest point that needs no other turn of a knob.
-        alike = [self._plan.stimuli[p.index] for p in points if _knobs(p) == _knobs(point)]
-        stimulus = max(alike, key=lambda stimulus: stimulus.peaks.total)
-        self._turn_knobs(point)
+        alike = [other for other in self._plans if other.knobs == plan.knobs]
+        strongest = max(alike, key=lambda other: other.peaks.total)
+        player, recorder = self._player(strongest), self._recorders[strongest.index]
 
         def pilot() -> Trace:
-            record = Record("pilot")
-            trace = self._player.once(
-                stimulus.body(record),
-                lambda fault: self._writer.append(stimulus.point, *rejected(record, str(fault))),
-            )
-            self._writer.append(stimulus.point, self._recorder.described(record, trace), None, None)
+            trace = player.once(strongest.body(Record("pilot")), recorder.log_pilot)
+            recorder.log_pilot(trace)
             return trace
 
-        return pilot_ranges(self._player, pilot)
+        return player.pilot_ranges(pilot)
 
-    def _turn_knobs(self, point: Point) -> None:
-        for key, value in _knobs(point).items():
-            if self._knobs.get(key) == value:
-                continue
-            if self._simulator:
-                self._simulator.set_knob(key, value)
-            else:
-                self._player.make_safe()
-                self._operator.turn_knob(key, value)
-            self._knobs[key] = value
-
-    def _set_ranges(self, point: Point, ranges: Sequence[float], take: int) -> None:
-        player = self._player
-        player.configure(ranges)
-        if self._plan.sampling(player.settings) != point.sampling:
+    def _set_ranges(self, plan: Plan, point: Point, ranges: list[float], take: int) -> Player:
+        player = self._player(plan)
+        settings = player.configure(ranges)
+        if (sampling := plan.read_back(settings).sampling) != point.sampling:
             raise InstrumentError(
-                f"the instruments now give {self._plan.sampling(player.settings)}, and the run "
-                f"began with {point.sampling}; use the same instruments, or begin a new run"
+                f"the instruments now give {sampling}, and the run began with {point.sampling}; "
+                "use the same instruments, or begin a new run"
             )
         if take not in point.takes:
-            settings = asdict(player.settings) | {"asked_ranges": player.ranges}
-            self._writer.put_settings(point.index, take, settings)
+            facts = {
+                "asked_ranges": player.ranges,
+                "shared_clock": player.limits.shared_clock,
+                "knobs": self._read_back,
+            }
+            self._writer.put_settings(point.index, take, asdict(settings) | facts)
+        return player
 
-    def _take(self, point: Point, records: list[Record]) -> list[float] | None:
-        """Play each upload while the worker stores the one before. Gives any wider ranges."""
-        queue, body = deque(records), self._plan.stimuli[point.index].body
+    def _take(self, plan: Plan, point: Point, records: list[Record]) -> tuple[float, ...]:
+        """Play each upload while the worker stores the one before. Gives `Outcome.clipped`."""
+        player, recorder = self._player(plan), self._recorders[point.index]
+        queue = deque(records)
         attempts: Counter[object] = Counter()
         pending: Future[Outcome] | None = None
         while queue or pending:
-            batch = [queue.popleft() for _ in range(min(self._plan.batch, len(queue)))]
-            playback = self._player.play(list(map(body, batch))) if batch else None
+            batch = [queue.popleft() for _ in range(min(plan.batch, len(queue)))]
+            upload = player.play([plan.body(record) for record in batch]) if batch else None
             outcome = pending.result() if pending else Outcome()
-            if outcome.wider:
-                return outcome.wider
-            pending = self._worker.submit(self._keep, point, batch, playback) if playback else None
+            if outcome.clipped:
+                return outcome.clipped
+            self._done += outcome.stored
+            self._report(point)
+            pending = self._worker.submit(recorder.keep, batch, upload) if upload else None
             for record, fault in reversed(outcome.spoiled):
                 attempts[_job(record)] += 1
                 if attempts[_job(record)] == MOST_ATTEMPTS:
@@ -167,20 +175,12 @@ class Loop:
             if outcome.spoiled:
                 record, fault = outcome.spoiled[0]
                 self._operator.note(f"taking {record.name(point.index)} again: {fault}")
-        return None
-
-    def _keep(self, point: Point, batch: list[Record], playback: Playback) -> Outcome:
-        before = len(point.records)
-        outcome = self._recorder.keep(point.index, batch, playback)
-        self._done += sum(record.kind == "trial" for record in point.records[before:])
-        self._report(point)
-        return outcome
+        return ()
 
     def _report(self, point: Point) -> None:
-        tally = self._tallies.setdefault(point.index, Tally(self._plan.protocol))
-        tally.update(point)
-        self._operator.standing(point.index, Standing(point.coords, tally.trials, tally.split))
-        self._operator.progress(self._done, self._writer.run.header.planned)
+        live = self._recorders[point.index].live
+        self._operator.split(point.coords, live.trials, live.split)
+        self._operator.progress(self._done, self._run.header.planned)
 
 
 def _job(record: Record) -> tuple[str, int, int, int]:
@@ -188,10 +188,7 @@ def _job(record: Record) -> tuple[str, int, int, int]:
     return record.kind, record.input, record.noise_record, record.repeat
 
 
-def _inputs(point: Point, least: int) -> int:
+def _inputs(plan: Plan, point: Point) -> int:
     """How many inputs a point has come to need, in any take."""
-    return max(least, 1 + max((record.input for record in point.records), default=0))
-
-
-def _knobs(point: Point) -> dict[str, float]:
-    return {key: value for key, value in point.coords.items() if key.startswith(KNOB)}
+    begun = 1 + max((record.input for record in point.records), default=0)
+    return max(plan.protocol.inputs, begun)

@@ -1,67 +1,93 @@
 """Begin, resume or rehearse a run."""
 
 import zlib
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
-from functools import reduce
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from innocap import config
-from innocap.acquisition.forecast import Forecast
 from innocap.acquisition.loop import Loop
-from innocap.acquisition.operator import Operator
-from innocap.acquisition.plan import Plan, make_plan
-from innocap.acquisition.playback import Player
-from innocap.acquisition.ranging import first_ranges
-from innocap.acquisition.recorder import Recorder
+from innocap.acquisition.operator import Display, ManualKnob, Operator
+from innocap.acquisition.plan import Plan, channel_names, coordinates, make_plans, sweep_peaks
+from innocap.acquisition.playback import fresh_tags
 from innocap.acquisition.safety import peak_current
 from innocap.acquisition.stimulus import file_symbols
-from innocap.bench import Bench, Rig, connect
-from innocap.errors import InputError, StoreError
-from innocap.protocol import KNOB, Protocol
-from innocap.signals.readout import feature_names
-from innocap.store import (
-    Header,
-    ReadoutSet,
-    Run,
-    RunWriter,
-    holds_run,
-    open_run,
-    require_empty,
-    require_space,
-)
+from innocap.bench import Bench, Rig, Settings, connect
+from innocap.config.units import spell
+from innocap.errors import StoreError
+from innocap.progress import duration, progress
+from innocap.protocol import Protocol
+from innocap.store import Header, Run, RunWriter, holds_run, open_run, require_empty, require_space
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What a run will take, before retakes and the stopping rule."""
+
+    points: int
+    trials: int
+    uploads: int
+    seconds: float
+    """Of playback; transfers add to it."""
+    disk: int
+    """Bytes, before compression."""
+    peak_voltage: float
+    peak_current: float
+    generator_rate: float
+    digitiser_rate: float
+
+    def __str__(self) -> str:
+        lines = {
+            "trials": f"{self.trials:,}, at {self.points:,} point{'s' * (self.points > 1)}",
+            "duration": f"{duration(self.seconds)} of playback, plus transfers",
+            "uploads": f"{self.uploads:,}",
+            "disk size": f"{self.disk / 1e6:,.1f} MB, before compression",
+            "peak voltage": spell(self.peak_voltage, "V"),
+            "peak current": spell(self.peak_current, "A"),
+            "generator": spell(self.generator_rate, "S/s"),
+            "digitiser": spell(self.digitiser_rate, "S/s"),
+        }
+        return "\n".join(f"{name:<14}{value}" for name, value in lines.items())
 
 
 def rehearse(protocol: Protocol, bench: Bench, out: Path | None = None) -> Forecast:
     """Make every check of a run, on the instruments too, with no output on and nothing written."""
-    points = len(_coordinates(protocol, bench))
+    coordinates(protocol, bench)
     with connect(bench) as connection:
-        plan, player = _prepare(protocol, bench, connection.rig)
-    disk = plan.disk(bench, player.settings)
+        plans = _read_back(make_plans(protocol, bench, connection.rig.limits), connection.rig)
+    disk, peaks = sum(plan.disk for plan in plans), sweep_peaks(plans)
     if out:
         require_space(out, disk)
+    pilot = plans[0]
     return Forecast(
-        points=points,
-        trials=plan.trials,
-        uploads=plan.uploads,
-        seconds=plan.seconds,
+        points=len(plans),
+        trials=sum(plan.trials() for plan in plans),
+        uploads=1 + sum(plan.uploads for plan in plans),
+        seconds=pilot.upload_seconds + sum(plan.uploads * plan.upload_seconds for plan in plans),
         disk=disk,
-        peak_voltage=plan.peaks.total,
-        peak_current=peak_current(bench, plan.peaks.total),
-        generator_rate=plan.rate,
-        digitiser_rate=player.settings.digitiser_rate,
+        peak_voltage=peaks.total,
+        peak_current=peak_current(bench, peaks.total),
+        generator_rate=max(plan.rate for plan in plans),
+        digitiser_rate=max(plan.sampling.rate or 0 for plan in plans),
     )
 
 
-def measure(protocol: Protocol, bench: Bench, out: Path, resume: bool, operator: Operator) -> Run:
-    """Take a protocol's trials into the store at `out`, or with `resume` those that it lacks."""
-    coordinates = _coordinates(protocol, bench)
+def measure(
+    protocol: Protocol, bench: Bench, out: Path, resume: bool, operator: Operator | None = None
+) -> Run:
+    """Take a protocol's trials into the store at `out`, or with `resume` those that it lacks.
+
+    Without an `operator`, progress is shown on standard error.
+    """
+    coordinates(protocol, bench)
     header = _header(protocol, bench)
     # The store is claimed before any instrument is touched, since another run may be using
     # them, and closed only after the outputs are off.
     with ExitStack() as storage:
+        operator = operator or Display(storage.enter_context(progress("measuring")))
         writer = None
         if resume and holds_run(out):
             writer = storage.enter_context(RunWriter.resume(out))
@@ -71,62 +97,51 @@ def measure(protocol: Protocol, bench: Bench, out: Path, resume: bool, operator:
         else:
             require_empty(out)
         with connect(bench) as connection:
-            records = sum(len(point.records) for point in writer.run.points) if writer else 0
-            plan, player = _prepare(protocol, bench, connection.rig, records)
-            disk = plan.disk(bench, player.settings)
+            rig = connection.rig
+            plans = _read_back(make_plans(protocol, bench, rig.limits), rig)
+            points = [(plan.coords, plan.sampling, plan.readout_set) for plan in plans]
+            trials, disk = sum(plan.trials() for plan in plans), sum(plan.disk for plan in plans)
             if writer:
-                require_space(out, int(disk * (1 - writer.run.committed / plan.trials)))
+                require_space(out, int(disk * (1 - writer.run.committed / trials)))
             else:
-                header = replace(header, planned=plan.trials, instruments=player.rig.describe())
+                header = replace(header, planned=trials, instruments=rig.describe())
                 writer = storage.enter_context(RunWriter.create(out, header, disk))
-            sampling = plan.sampling(player.settings)
-            features = feature_names(header.channels[1:], protocol.taps, sampling.carrier)
-            readout_set = ReadoutSet("default", tuple(features), protocol.taps, protocol.cutoff)
-            for coords in coordinates[len(writer.run.points) :]:
-                writer.add_point(coords, sampling, readout_set)
+            for point in points[len(writer.run.points) :]:
+                writer.add_point(*point)
+            knobs = {
+                key: connection.knob(key) or ManualKnob(operator, key) for key in plans[0].knobs
+            }
+            tags = _tags(protocol, bench, writer.run)
             worker = storage.enter_context(ThreadPoolExecutor(1, "innocap-store"))
-            Loop(Recorder(plan, player, writer), connection.simulator, operator, worker).run()
+            Loop(plans, rig, knobs, tags, writer, worker, operator).run()
     return open_run(out)
 
 
-def _prepare(protocol: Protocol, bench: Bench, rig: Rig, records: int = 0) -> tuple[Plan, Player]:
-    """The plan at the rate that the generator reports back, and its player, configured."""
-    # A real scope may still hold a record of the same protocol, so its tags are random. Those of
-    # a simulation repeat, but differ from any other protocol's and from those before a resume.
-    seeded = f"{protocol.model_dump_json()} {records}".encode()
-    serial = zlib.crc32(seeded) if bench.simulation else None
-
-    def configured(plan: Plan) -> Player:
-        player = Player(bench, rig, plan.frame, plan.rate, plan.peaks, plan.batch, serial)
-        plan.sampling(player.configure(first_ranges(player)))
-        return player
-
-    plan = make_plan(protocol, bench, rig.limits)
-    player = configured(plan)
-    if player.settings.generator_rate != plan.rate:
-        plan = replace(plan, rate=player.settings.generator_rate)
-        player = configured(plan)
-    return plan, player
+def _read_back(plans: list[Plan], rig: Rig) -> list[Plan]:
+    """The plans at the rates that the instruments report, once configured for each."""
+    peaks = sweep_peaks(plans)
+    reported: dict[object, Settings] = {}
+    for plan in plans:
+        if plan.layout not in reported:
+            player = plan.player(rig, peaks)
+            reported[plan.layout] = player.configure(player.first_ranges())
+    return [plan.read_back(reported[plan.layout]) for plan in plans]
 
 
-def _coordinates(protocol: Protocol, bench: Bench) -> list[dict[str, float]]:
-    """Each point's swept values in SI units, all checked before the first is measured."""
+def _tags(protocol: Protocol, bench: Bench, run: Run) -> Iterator[int]:
+    """A real scope may still hold a record of the same protocol, so its tags are random.
 
-    def number(key: str, value: object) -> float:
-        if not key.startswith(KNOB):
-            value = reduce(getattr, key.split("."), protocol.at({key: value}))
-        elif bench.circuit:
-            value = reduce(getattr, key.split("."), bench.changed({key: value}))
-        if isinstance(value, bool) or not isinstance(value, int | float):
-            raise InputError(f"sweep: {key} takes plain numbers, not {value!r}")
-        return float(value)
-
-    axes = {key: [number(key, value) for value in values] for key, values in protocol.sweep.items()}
-    return protocol.model_copy(update={"sweep": axes}).grid()
+    Those of a simulation repeat, but differ from any other protocol's and from those before a
+    resume.
+    """
+    if not bench.simulation:
+        return fresh_tags()
+    records = sum(len(point.records) for point in run.points)
+    return fresh_tags(zlib.crc32(f"{protocol.model_dump_json()} {records}".encode()))
 
 
 def _header(protocol: Protocol, bench: Bench) -> Header:
-    names = tuple(f"CH{channel}" for channel in bench.channels)
+    names = channel_names(bench)
     symbols = file_symbols(protocol)
     return Header(
         channels=names,

@@ -3,30 +3,28 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from innocap.capacity.intervals import spell
 from innocap.capacity.split import Split
 from innocap.errors import InputError
+from innocap.progress import Progress
 
-
-@dataclass(frozen=True)
-class Standing:
-    """One point so far."""
-
-    coords: Mapping[str, float]
-    trials: int
-    split: Split | None
+_TABLE_ROWS = 12
 
 
 class Operator:
-    """Hears nothing, and is asked on standard input. A display overrides what it needs."""
+    """An operator that shows no progress and prompts on standard input.
+
+    Its methods are called on the thread that began the run.
+    """
 
     def progress(self, done: int, planned: int) -> None:
-        """Trials stored so far, and how many the run now plans."""
+        """Hear how many trials are stored, and how many the run now plans."""
 
-    def standing(self, point: int, standing: Standing) -> None:
-        """A point's split has moved."""
+    def split(self, coords: Mapping[str, float], trials: int, split: Split | None) -> None:
+        """Hear a point's split so far. It is None until the trials allow one."""
 
     def note(self, message: str) -> None:
-        """Something was retaken or changed."""
+        """Hear that something was taken again or changed."""
 
     def turn_knob(self, key: str, value: float) -> None:
         """Return once the circuit setting is in place. The outputs are off meanwhile."""
@@ -37,3 +35,52 @@ class Operator:
                 f"the sweep needs someone to set {key} to {value:g}, and nobody can be asked; "
                 "run it in a terminal with --resume"
             ) from None
+
+
+@dataclass(frozen=True)
+class ManualKnob:
+    """A `Knob` that the operator turns, and is trusted to have turned."""
+
+    operator: Operator
+    key: str
+
+    def set(self, value: float) -> float:
+        self.operator.turn_knob(self.key, value)
+        return value
+
+
+class Display(Operator):
+    """An operator that shows the run's progress, under a table of the points that moved last."""
+
+    def __init__(self, report: Progress) -> None:
+        self._report = report
+        self._rows: dict[tuple[float, ...], list[str]] = {}
+
+    def progress(self, done: int, planned: int) -> None:
+        self._report.label = f"{done:,} of {planned:,} trials"
+        self._report(done / planned)
+
+    def split(self, coords: Mapping[str, float], trials: int, split: Split | None) -> None:
+        from rich.table import Table
+
+        if not trials:
+            return
+        point = tuple(coords.values())
+        cells = [*(f"{value:g}" for value in point), str(trials)]
+        if split:
+            cells += [spell(split.c_ip, split.c_ip_interval), spell(split.c_i, split.c_i_interval)]
+        self._rows.pop(point, None)
+        self._rows[point] = cells
+        if len(self._rows) > _TABLE_ROWS:
+            del self._rows[next(iter(self._rows))]
+        table = Table(*coords, "trials", "C_ip (95 %)", "C_i (95 %)", box=None)
+        for _, row in sorted(self._rows.items()):
+            table.add_row(*row)
+        self._report.heading = table
+
+    def note(self, message: str) -> None:
+        self._report.note(message)
+
+    def turn_knob(self, key: str, value: float) -> None:
+        self._report.close()
+        super().turn_knob(key, value)

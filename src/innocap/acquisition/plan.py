@@ -1,22 +1,23 @@
-"""Fit a protocol to a bench's instruments: rates, lengths, uploads and peaks."""
+"""Fit each point of a protocol to a bench's instruments: rates, lengths, uploads and peaks."""
 
 import bisect
+import itertools
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
 
-from innocap.acquisition.playback import longest_upload
+from innocap.acquisition.playback import Body, Player, longest_upload
 from innocap.acquisition.safety import Peaks
 from innocap.acquisition.stimulus import Stimulus, file_symbols
-from innocap.bench import Bench, Limits, Settings
+from innocap.bench import Bench, Limits, Rig, Settings
 from innocap.config.units import spell
 from innocap.errors import InputError
-from innocap.protocol import Protocol
+from innocap.protocol import KNOB, LEAST_SYMBOLS, Protocol
 from innocap.signals.filters import lowpass_span
-from innocap.signals.fir import Array
-from innocap.signals.readout import check_filter
+from innocap.signals.readout import check_filter, feature_names
 from innocap.signals.sync import Frame
-from innocap.store import Record, Sampling
+from innocap.store import ReadoutSet, Record, Sampling
 
 _UPLOAD = 1 << 20
 """Trials are packed up to this many samples: beyond it, an upload's fixed cost is already small."""
@@ -25,146 +26,223 @@ _CARD_SECONDS = 0.5
 _LEAST_PER_CYCLE = 8
 _TIMEBASE = 20e6
 """Divides the timebases of DAQ cards, so that they play its fractions exactly."""
-
-CONTROLS = (Record("floor"), Record("lead_in", repeat=0), Record("lead_in", repeat=1))
+_CONTROLS = (Record("floor"), Record("lead_in", repeat=0), Record("lead_in", repeat=1))
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How one protocol is played on one bench."""
+    """How one point is played."""
 
+    index: int
+    coords: dict[str, float]
+    """The swept values, in SI units."""
     protocol: Protocol
-    from_file: Array | None
-    samples_per_symbol: int
-    rate: float
-    """Of the generator."""
+    bench: Bench
+    """Both have the swept values in place."""
+    stimulus: Stimulus
+    digitiser_rate: float
     frame: Frame
     batch: int
     """Records in one upload."""
 
-    @cached_property
-    def stimuli(self) -> list[Stimulus]:
-        """One for each point."""
-        return [
-            Stimulus(
-                self.protocol.at(at), point, self.from_file, self.samples_per_symbol, self.rate
-            )
-            for point, at in enumerate(self.protocol.grid())
-        ]
+    @property
+    def rate(self) -> float:
+        """Of the generator."""
+        return self.stimulus.rate
 
-    @cached_property
+    @property
     def peaks(self) -> Peaks:
-        """Over the whole sweep."""
-        each = [stimulus.peaks for stimulus in self.stimuli]
-        return Peaks(max(peaks.drive for peaks in each), max(peaks.noise for peaks in each))
+        return self.stimulus.peaks
+
+    @property
+    def knobs(self) -> dict[str, float]:
+        return _knobs(self.coords)
+
+    @property
+    def layout(self) -> tuple[Frame, float, int]:
+        """What the instruments are configured for. Points that share it share a player."""
+        return self.frame, self.rate, self.batch
+
+    def player(self, rig: Rig, peaks: Peaks, tags: Iterator[int] | None = None) -> Player:
+        return Player(self.bench, rig, self.frame, self.rate, peaks, self.batch, tags)
+
+    def read_back(self, settings: Settings) -> "Plan":
+        """This plan at the rates that the instruments report."""
+        stimulus = replace(self.stimulus, rate=settings.generator_rate)
+        return replace(self, stimulus=stimulus, digitiser_rate=settings.digitiser_rate)
+
+    def records(self, inputs: Iterable[int]) -> Iterator[Record]:
+        """What is to be played of these inputs, in order, after the controls."""
+        protocol = self.protocol
+        yield from _controls(protocol)
+        for input, repeat in itertools.product(inputs, range(protocol.trials)):
+            for noise_record in range(protocol.noise.records or 1):
+                yield Record("trial", input, noise_record, repeat)
+
+    def body(self, record: Record) -> Body:
+        return self.stimulus.body(record)
+
+    def trials(self, inputs: int | None = None) -> int:
+        """Of so many inputs; by default, of those that the protocol asks for."""
+        return (inputs or self.protocol.inputs) * self.protocol.trials_per_input
 
     @property
     def most_inputs(self) -> int:
-        """Of one point, if the stopping rule never stops it."""
-        protocol = self.protocol
-        if self.from_file is not None:
-            return min(len(self.from_file), max(protocol.inputs, protocol.stop.max_inputs))
-        return max(protocol.inputs, protocol.stop.max_inputs if protocol.stop.half_width else 0)
-
-    @property
-    def trials(self) -> int:
-        return len(self.stimuli) * self.protocol.inputs * self.protocol.trials_per_input
-
-    @property
-    def records(self) -> int:
-        return self.trials + len(self.stimuli) * _controls(self.protocol)
+        """If the stopping rule never stops the point."""
+        from_file = self.stimulus.from_file
+        most = max(self.protocol.inputs, self.protocol.stop.max_inputs)
+        return most if from_file is None else min(most, len(from_file))
 
     @property
     def uploads(self) -> int:
-        """With one pilot, and no retakes."""
-        protocol = self.protocol
-        first = _visit(protocol) + _controls(protocol)
-        later = protocol.inputs * protocol.trials_per_input // _visit(protocol) - 1
-        each = math.ceil(first / self.batch) + later * math.ceil(_visit(protocol) / self.batch)
-        return 1 + len(self.stimuli) * each
+        """With no pilot and no retakes."""
+        visit, controls = _trials_per_visit(self.protocol), len(_controls(self.protocol))
+        later_visits = self.trials() // visit - 1
+        first = math.ceil((visit + controls) / self.batch)
+        return first + later_visits * math.ceil(visit / self.batch)
 
     @property
-    def seconds(self) -> float:
-        """Of playback; transfers add to it."""
-        return self.uploads * self.batch * self.frame.samples / self.rate
+    def upload_seconds(self) -> float:
+        return self.batch * self.frame.samples / self.rate
 
-    def disk(self, bench: Bench, settings: Settings) -> int:
-        """Bytes of the store before compression, with 16-bit codes."""
+    @property
+    def disk(self) -> int:
+        """Bytes in the store before compression, with 16-bit codes."""
         protocol = self.protocol
-        samples = self.frame.samples * settings.digitiser_rate / self.rate
-        features = len(bench.digitiser.readout) * protocol.taps * (2 if protocol.cutoff else 1)
-        record = 2 * len(bench.channels) * samples + 4 * protocol.symbols * features
-        return int(
-            self.records * record + 8 * len(self.stimuli) * protocol.inputs * protocol.symbols
-        )
+        codes = len(self.bench.channels) * self.frame.samples * self.digitiser_rate / self.rate
+        record = 2 * codes + 4 * protocol.symbols * len(self.readout_set.features)
+        records = self.trials() + len(_controls(protocol))
+        return int(records * record + 8 * protocol.inputs * protocol.symbols)
 
-    def sampling(self, settings: Settings) -> Sampling:
-        """The timing of the records, from the rates that the instruments report."""
-        symbol_time = self.samples_per_symbol / settings.generator_rate
-        carrier = self.protocol.drive.cycles / symbol_time or None
-        if carrier and self.protocol.cutoff:
-            check_filter(settings.digitiser_rate, carrier, self.protocol.cutoff)
-        elif self.protocol.taps > settings.digitiser_rate * symbol_time:
+    @property
+    def readout_set(self) -> ReadoutSet:
+        protocol = self.protocol
+        features = feature_names(channel_names(self.bench)[1:], protocol.taps, protocol.cutoff)
+        return ReadoutSet("default", tuple(features), protocol.taps, protocol.cutoff)
+
+    @property
+    def sampling(self) -> Sampling:
+        """The timing of the records, if the readout can be taken from them."""
+        protocol, rate = self.protocol, self.digitiser_rate
+        per_symbol = self.stimulus.samples_per_symbol
+        symbol_time = per_symbol / self.rate
+        carrier = protocol.drive.cycles / symbol_time or None
+        if carrier and protocol.cutoff:
+            check_filter(rate, carrier, protocol.cutoff)
+        elif protocol.taps > rate * symbol_time:
             raise InputError(
-                f"taps = {self.protocol.taps}, but the digitiser takes only "
-                f"{settings.digitiser_rate * symbol_time:.3g} samples in a symbol; raise "
-                "digitiser.rate or lower taps"
+                f"taps = {protocol.taps}, but the digitiser takes only {rate * symbol_time:.3g} "
+                "samples in a symbol; raise digitiser.rate or lower taps"
             )
-        steps, rate = self.protocol.symbols, settings.digitiser_rate
-        return Sampling(steps, symbol_time, rate, carrier, self.samples_per_symbol)
+        return Sampling(protocol.symbols, symbol_time, rate, carrier, per_symbol)
 
 
-def _controls(protocol: Protocol) -> int:
-    return len(CONTROLS) * protocol.controls
+def channel_names(bench: Bench) -> tuple[str, ...]:
+    return tuple(f"CH{channel}" for channel in bench.channels)
 
 
-def _visit(protocol: Protocol) -> int:
+def sweep_peaks(plans: list[Plan]) -> Peaks:
+    """The peaks for which the instruments are set, so that no gain changes along a sweep."""
+    each = [plan.peaks for plan in plans]
+    return Peaks(max(peaks.drive for peaks in each), max(peaks.noise for peaks in each))
+
+
+def coordinates(protocol: Protocol, bench: Bench) -> list[dict[str, float]]:
+    """Each point's swept values in SI units."""
+
+    def number(key: str, value: object) -> float:
+        if not key.startswith(KNOB):
+            value = reduce(getattr, key.split("."), protocol.at({key: value}))
+        elif bench.circuit:
+            value = reduce(getattr, key.split("."), bench.changed({key: value}))
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise InputError(f"sweep: {key} takes plain numbers, not {value!r}")
+        return float(value)
+
+    axes = {key: [number(key, value) for value in values] for key, values in protocol.sweep.items()}
+    return protocol.model_copy(update={"sweep": axes}).grid()
+
+
+def make_plans(protocol: Protocol, bench: Bench, limits: Limits) -> list[Plan]:
+    """A plan for each point, or an error that says what to change."""
+    from_file, plans = file_symbols(protocol), []
+    for index, coords in enumerate(coordinates(protocol, bench)):
+        own, knobs = protocol.at(coords), _knobs(coords)
+        turned = bench.changed(knobs) if knobs and bench.circuit else bench
+        _check_washout(own)
+        per_symbol = _samples_per_symbol(own, bench, limits)
+        rate = per_symbol / own.drive.symbol_time
+        digitiser_rate = rate if limits.shared_clock else bench.digitiser.rate
+        frame, room = _frame(own, bench, limits, per_symbol)
+        if limits.shared_clock:
+            room = min(room, int(_CARD_SECONDS * rate))
+        batch = _batch(own, max(1, min(room, _UPLOAD) // frame.samples))
+        stimulus = Stimulus(own, index, from_file, per_symbol, rate)
+        plans.append(Plan(index, coords, own, turned, stimulus, digitiser_rate, frame, batch))
+    return plans
+
+
+def _knobs(coords: dict[str, float]) -> dict[str, float]:
+    return {key: value for key, value in coords.items() if key.startswith(KNOB)}
+
+
+def _controls(protocol: Protocol) -> tuple[Record, ...]:
+    return _CONTROLS if protocol.controls else ()
+
+
+def _trials_per_visit(protocol: Protocol) -> int:
     """Trials taken at a point before turning to the next."""
     return protocol.trials_per_input * (1 if protocol.interleave else protocol.inputs)
 
 
-def make_plan(protocol: Protocol, bench: Bench, limits: Limits) -> Plan:
-    """The fastest playback that fits the instruments, or an error that says what to change."""
-    _check_washout(protocol)
+def _batch(protocol: Protocol, most: int) -> int:
+    """Records in an upload: `most` or fewer, so that a visit's uploads are evenly full."""
+    if protocol.interleave or protocol.stop.half_width:
+        records = protocol.trials_per_input
+    else:
+        records = _trials_per_visit(protocol) + len(_controls(protocol))
+    return math.ceil(records / math.ceil(records / most))
+
+
+def _frame(protocol: Protocol, bench: Bench, limits: Limits, per_symbol: int) -> tuple[Frame, int]:
+    """The frame and the longest upload, at so many generator samples to a symbol."""
+    time = protocol.drive.symbol_time
+    pace = 1.0 if limits.shared_clock else bench.digitiser.rate * time / per_symbol
+    silence = protocol.washout * per_symbol
+    body = silence + protocol.symbols * per_symbol
+    frame = Frame(silence, body, tick=max(1, 1 / pace), washout=silence)
+    return frame, longest_upload(limits, pace)
+
+
+def _samples_per_symbol(protocol: Protocol, bench: Bench, limits: Limits) -> int:
+    """Of the fastest playback that fits the instruments and suits their clocks."""
     time, values = protocol.drive.symbol_time, protocol.noise_per_symbol
 
-    def layout(hold: int) -> tuple[Frame, int]:
-        """The frame, and the longest upload, when each noise value lasts `hold` samples."""
-        per_symbol = hold * values
-        pace = 1.0 if limits.shared_clock else bench.digitiser.rate * time / per_symbol
-        silence = protocol.washout * per_symbol
-        body = silence + protocol.symbols * per_symbol
-        frame = Frame(silence, body, tick=max(1, 1 / pace), washout=silence)
-        return frame, longest_upload(limits, pace)
-
-    def shortfall(hold: int) -> int:
-        frame, room = layout(hold)
-        return frame.samples - room
+    def too_long(hold: int) -> bool:
+        frame, room = _frame(protocol, bench, limits, hold * values)
+        return frame.samples > room
 
     holds = _holds(protocol, min(bench.generator.rate, limits.rate))
-    fitting = holds[: bisect.bisect(holds, False, key=lambda hold: shortfall(hold) > 0)]
+    fitting = holds[: bisect.bisect(holds, False, key=too_long)]
     if not fitting:
-        frame, room = layout(holds[0])
-        rate = holds[0] * values / time
-        fit = protocol.symbols - math.ceil(shortfall(holds[0]) / (holds[0] * values))
-        where = "generator" if room == limits.samples else "digitiser"
-        raise InputError(
-            f"one trial lasts {spell(frame.samples / rate, 's')}, and the {where}'s memory holds "
-            f"{spell(room / rate, 's')}; "
-            + (f"lower symbols to {fit} and raise inputs" if fit >= 16 else "lower washout")
-            + (", or lower digitiser.rate" if where == "digitiser" else "")
-        )
-    faster = fitting[(len(fitting) - 1) // 2 :]
-    hold = max(faster, key=lambda hold: (_suits_clock(hold, values / time, limits), hold))
-    frame, room = layout(hold)
-    per_symbol = hold * values
-    if limits.shared_clock:
-        room = min(room, int(_CARD_SECONDS * per_symbol / time))
-    most = max(1, min(room, _UPLOAD) // frame.samples)
-    by_input = protocol.interleave or protocol.stop.half_width
-    records = protocol.trials_per_input if by_input else _visit(protocol) + _controls(protocol)
-    batch = math.ceil(records / math.ceil(records / most))
-    return Plan(protocol, file_symbols(protocol), per_symbol, per_symbol / time, frame, batch)
+        raise _does_not_fit(protocol, bench, limits, holds[0] * values)
+    faster_half = fitting[(len(fitting) - 1) // 2 :]
+    suited = (hold for hold in reversed(faster_half) if _suits_clock(hold, values / time, limits))
+    return next(suited, fitting[-1]) * values
+
+
+def _does_not_fit(protocol: Protocol, bench: Bench, limits: Limits, per_symbol: int) -> InputError:
+    frame, room = _frame(protocol, bench, limits, per_symbol)
+    rate = per_symbol / protocol.drive.symbol_time
+    fit = protocol.symbols - math.ceil((frame.samples - room) / per_symbol)
+    where = "generator" if room == limits.samples else "digitiser"
+    remedy = f"lower symbols to {fit} and raise inputs" if fit >= LEAST_SYMBOLS else "lower washout"
+    if where == "digitiser":
+        remedy += ", or lower digitiser.rate"
+    return InputError(
+        f"one trial lasts {spell(frame.samples / rate, 's')}, and the {where}'s memory holds "
+        f"{spell(room / rate, 's')}; {remedy}"
+    )
 
 
 def _check_washout(protocol: Protocol) -> None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from innocap.acquisition.playback import Player, Trace
+from innocap.acquisition.playback import Player
+from innocap.acquisition.traces import Trace
 
 _HEADROOM = 1.6
 """A pilot's peak is near 4 standard deviations, and a night's run reaches 6."""

@@ -1,75 +1,90 @@
 """From a recorded upload to committed records. It runs while the next upload plays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from time import time
 
-from innocap.acquisition.plan import Plan
-from innocap.acquisition.playback import Playback, Player, Trace
-from innocap.acquisition.ranging import widened
+from innocap.acquisition.stimulus import Stimulus
+from innocap.acquisition.tally import Tally
+from innocap.acquisition.traces import Trace, Upload
 from innocap.analysis.derivation import derive
 from innocap.errors import InstrumentFault
 from innocap.signals.fir import Array
-from innocap.store import Record, RunWriter
-from innocap.store.staging import Row
+from innocap.store import Point, Record, Row, RunWriter
 
 
 @dataclass
 class Outcome:
-    """What is left to do after an upload."""
+    """What came of one upload."""
 
+    stored: int = 0
+    """Trials that were committed."""
     spoiled: list[tuple[Record, InstrumentFault]] = field(default_factory=list)
-    wider: list[float] | None = None
-    """Ranges with which to take the whole point again, if a trial clipped."""
+    clipped: tuple[float, ...] = ()
+    """Of a trial that clipped a range which can be widened, as `Trace.clipped`."""
 
 
-@dataclass(frozen=True)
 class Recorder:
-    plan: Plan
-    player: Player
-    writer: RunWriter
+    """Commits the records of one take of a point, and keeps its split up to date."""
 
-    def keep(self, point: int, records: Sequence[Record], playback: Playback) -> Outcome:
+    def __init__(self, writer: RunWriter, point: Point, stimulus: Stimulus) -> None:
+        self._writer, self._point, self._stimulus = writer, point, stimulus
+        self.live = Tally(stimulus.protocol)
+        self._commit([], (point.records[row] for row in point.rows("trial")))
+
+    def keep(self, records: Sequence[Record], upload: Upload) -> Outcome:
         """Commit each record that was played whole, and log the others as rejected."""
         outcome, rows = Outcome(), []
-        for record, trace in zip(records, self.player.cut(playback), strict=True):
+        for record, trace in zip(records, upload.traces(), strict=True):
             if isinstance(trace, InstrumentFault):
                 outcome.spoiled.append((record, trace))
-                rows.append(rejected(record, str(trace)))
-            elif record.kind == "trial" and (wider := widened(self.player, trace.clipped)):
-                outcome.wider = wider
-                rows.append(rejected(self.described(record, trace), "clipped"))
+                rows.append(_rejected(record, str(trace)))
+            elif record.kind == "trial" and _needs_wider_range(trace, upload):
+                outcome.clipped = trace.clipped
+                rows.append(_rejected(_described(record, trace), "clipped"))
             else:
-                rows.append(self._row(point, self.described(record, trace), trace.codes))
-        inputs = {record.input for record, _, _ in rows if record.kind != "rejected"}
-        self.writer.extend(point, rows, self.missing_symbols(point, inputs))
+                outcome.stored += record.kind == "trial"
+                rows.append(self._row(_described(record, trace), trace.codes))
+        self._commit(rows, (record for record, _, _ in rows if record.kind != "rejected"))
         return outcome
 
-    def missing_symbols(self, point: int, inputs: set[int]) -> dict[int, Array]:
-        stored, stimulus = self.writer.run.points[point], self.plan.stimuli[point]
-        washout = self.plan.protocol.washout
-        return {
-            i: stimulus.symbols(i)[washout:] for i in sorted(inputs) if not stored.has("symbols", i)
-        }
+    def log_pilot(self, trace: Trace | InstrumentFault) -> None:
+        pilot = Record("pilot")
+        if isinstance(trace, InstrumentFault):
+            self._commit([_rejected(pilot, str(trace))])
+        else:
+            self._commit([(_described(pilot, trace), None, None)])
 
-    def described(self, record: Record, trace: Trace) -> Record:
-        washout = self.plan.frame.washout * self.player.pace * trace.ratio
-        return replace(
-            record,
-            time=trace.time,
-            start=trace.start + washout,
-            ratio=trace.ratio,
-            scaling=trace.scaling,
-            skews=trace.skews,
-            clipped=trace.clipped,
-            peak=trace.peak,
-        )
+    def _row(self, record: Record, codes: Array) -> Row:
+        point = self._point
+        readout = derive(point, record, codes, range(1, len(codes)), point.sampling.steps)
+        return record, codes, readout
 
-    def _row(self, point: int, record: Record, codes: Array) -> Row:
-        stored = self.writer.run.points[point]
-        features = derive(stored, record, codes, range(1, len(codes)), stored.sampling.steps)
-        return record, codes, features
+    def _commit(self, rows: list[Row], played: Iterable[Record] = ()) -> None:
+        """Store the rows, with any symbols of the `played` records that the store lacks."""
+        point, inputs = self._point, sorted({record.input for record in played})
+        symbols = {i: self._stimulus.symbols(i) for i in inputs if not point.has("symbols", i)}
+        if rows or symbols:
+            self._writer.extend(point.index, rows, symbols)
+        self.live.update(point)
 
 
-def rejected(record: Record, why: str) -> Row:
+def _needs_wider_range(trace: Trace, upload: Upload) -> bool:
+    return any(share and free for share, free in zip(trace.clipped, upload.can_widen, strict=True))
+
+
+def _described(record: Record, trace: Trace) -> Record:
+    return replace(
+        record,
+        time=trace.time,
+        start=trace.first_step,
+        ratio=trace.ratio,
+        scaling=trace.scaling,
+        skews=trace.skews,
+        clipped=trace.clipped,
+        peak=trace.peak,
+    )
+
+
+def _rejected(record: Record, why: str) -> Row:
     return replace(record, kind="rejected", time=time(), note=f"{record.kind}: {why}"), None, None

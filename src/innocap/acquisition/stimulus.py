@@ -81,6 +81,10 @@ class Stimulus:
         return np.random.default_rng(np.random.SeedSequence(self.protocol.seed, spawn_key=key))
 
     def symbols(self, input: int) -> Array:
+        """(symbols,) values, as the store keeps them."""
+        return self._with_washout(input)[self.protocol.washout :]
+
+    def _with_washout(self, input: int) -> Array:
         """(washout + symbols,) values. A file's input is led in by its own last symbols."""
         washout, count = self.protocol.washout, self.protocol.symbols
         if self.from_file is not None:
@@ -90,7 +94,7 @@ class Stimulus:
     def body(self, record: Record) -> Body:
         """The drive and the noise of a record."""
         drive = self.protocol.drive
-        symbols = self.symbols(record.input)
+        symbols = self._with_washout(record.input)
         if record.kind == "floor":
             symbols[:] = 0
         if record.kind == "lead_in":

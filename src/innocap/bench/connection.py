@@ -9,7 +9,7 @@ from importlib import metadata
 from typing import Any, Protocol
 
 from innocap.bench.file import Bench
-from innocap.bench.rig import Rig
+from innocap.bench.rig import Knob, Rig
 from innocap.errors import InputError
 
 _ENDINGS = ["SIGTERM", "SIGHUP", "SIGBREAK"]
@@ -28,9 +28,23 @@ class Simulator(Protocol):
 
 
 @dataclass(frozen=True)
+class _SimulatedKnob:
+    simulator: Simulator
+    key: str
+
+    def set(self, value: float) -> float:
+        self.simulator.set_knob(self.key, value)
+        return value
+
+
+@dataclass(frozen=True)
 class Connection:
     rig: Rig
     simulator: Simulator | None
+
+    def knob(self, key: str) -> Knob | None:
+        """What sets a key such as "circuit.beta"; None if only the operator can."""
+        return _SimulatedKnob(self.simulator, key) if self.simulator else None
 
 
 def _plug_in(group: str, name: str) -> Any:

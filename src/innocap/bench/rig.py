@@ -55,6 +55,11 @@ class Settings:
     details: dict[str, Any] = field(default_factory=dict)
     """Every other setting as read back, as JSON values, for the run's provenance."""
 
+    @property
+    def pace(self) -> float:
+        """Nominal digitiser samples per generator sample."""
+        return self.digitiser_rate / self.generator_rate
+
 
 @dataclass(frozen=True)
 class Capture:
@@ -68,6 +73,13 @@ class Capture:
     """A code at or beyond either of these has clipped."""
     skews: tuple[float, ...] | None = None
     """Seconds by which each channel is sampled after the reference, on a multiplexed card."""
+
+
+class Knob(Protocol):
+    """One setting of the circuit, whoever turns it: a simulator, the operator or an instrument."""
+
+    def set(self, value: float) -> float:
+        """Return once the setting is in place, with its value as read back."""
 
 
 class Rig(Protocol):
