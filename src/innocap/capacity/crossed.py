@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from innocap.capacity.arrays import (
+    CROSSED_AXES,
     Array,
     Samples,
+    arranged,
     precision,
     real_features,
     require_finite,
@@ -179,16 +181,16 @@ def crossed_split(x: ArrayLike) -> CrossedSplit:
     x is (inputs, noise records, repeats, steps, features), with 2 or more of each of the first
     three. Noise record j must be the same waveform for every input.
     """
-    array = real_features(x)
+    array = real_features(arranged(x, CROSSED_AXES))
     if array.ndim != 5:
         raise InputError(
-            f"x has shape {np.shape(x)}, and it must be (inputs, noise records, repeats, steps, "
+            f"x has shape {array.shape}, and it must be (inputs, noise records, repeats, steps, "
             "features); for a single feature pass x[..., None]"
         )
     inputs, records, repeats, steps, features = array.shape
     _require_design(inputs, records, repeats)
     require_size(inputs * steps, features)
-    require_finite(array, axes=("input", "noise record", "repeat", "step", "feature"))
+    require_finite(array, axes=CROSSED_AXES)
     moments = CrossedMoments(array[0, 0, 0])
     for trials in array:
         moments.add(trials)
