@@ -9,7 +9,7 @@ import innocap
 from innocap import estimate, open_run
 from innocap.errors import InputError
 from innocap.importers import import_recordings
-from innocap.importers.alignment import lag
+from innocap.signals.delay import find_delay
 from innocap.signals.filters import lowpass
 from innocap.signals.readout import readouts
 
@@ -30,13 +30,13 @@ def tones(seed, low, high):
 )
 def test_the_lag_is_found_to_a_small_fraction_of_a_sample(seed, delay, band):
     signal = tones(seed, *band)
-    shift, match = lag(signal(N), 0.7 * signal(N - delay) + 3)
-    assert shift == pytest.approx(delay, abs=0.002 if band[1] > 0.01 else 0.02)
-    assert match > 0.999
+    found = find_delay(signal(N), 0.7 * signal(N - delay) + 3)
+    assert found.shift == pytest.approx(delay, abs=0.002 if band[1] > 0.01 else 0.02)
+    assert (found.match, found.gain) == pytest.approx((1, 0.7), abs=1e-3)
 
 
 def test_a_sine_is_shifted_the_least():
-    shift, _ = lag(np.sin(N / 2), np.sin((N - 1.3) / 2))
+    shift = find_delay(np.sin(N / 2), np.sin((N - 1.3) / 2)).shift
     assert shift == pytest.approx(1.3, abs=0.005)
 
 

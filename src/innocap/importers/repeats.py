@@ -28,7 +28,7 @@ class Aligner:
     def shift(self, trial: Trial) -> float:
         if trial.reference is None:
             return 0.0
-        from innocap.importers.alignment import SHORTEST, lag
+        from innocap.signals.delay import SHORTEST, find_delay
 
         if len(trial.reference) > 1 or trial.reference.size < SHORTEST:
             raise InputError(
@@ -43,7 +43,8 @@ class Aligner:
             self._templates[trial.index] = trial.origin, record.copy()
             return 0.0
         origin, template = self._templates[trial.index]
-        shift, match = lag(template, record)
+        delay = find_delay(template, record)
+        shift, match = delay.shift, delay.match
         if match < LEAST_MATCH:
             raise InputError(
                 f"the input does not repeat: at its best alignment the reference in {trial.origin} "

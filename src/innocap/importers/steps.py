@@ -76,11 +76,8 @@ class Steps:
         """(steps, features) from (channels, samples)."""
         if not self.interpolates:
             return samples.T
-        from innocap.importers.alignment import advanced
         from innocap.signals.readout import readouts
 
-        if shift and not self.plan.carrier and self.samples % self.plan.taps == 0:
-            samples, shift = advanced(samples, shift - round(shift)), round(shift)
         rate = self.rate or 1.0
         return readouts(
             samples,
@@ -91,6 +88,7 @@ class Steps:
             taps=self.plan.taps,
             carrier=self.plan.carrier,
             cutoff=self.plan.filter_cutoff,
+            whole_band=True,
         )
 
     def symbols(self, drive: Array, length: int, shift: float) -> tuple[Array, float]:

@@ -30,11 +30,6 @@ def lowpass_taps(rate: float, cutoff: float, stop: float | None, phases: int = 1
     return np.asarray(taps / taps.sum(axis=1, keepdims=True))
 
 
-def onto_carrier(taps: Array, turn: float) -> Array:
-    """Low-pass taps moved up to a carrier of `turn` cycles a sample, with eq. 23's factor of 2."""
-    return np.asarray(taps * (2 * np.exp(2j * np.pi * turn * np.arange(taps.shape[1])[::-1])))
-
-
 def stop_edge(sample_rate: float, carrier: float, cutoff: float, decimate: int = 1) -> float:
     """Where the stop band must begin so that nothing unwanted lands below the cutoff."""
     edges = {
@@ -64,7 +59,7 @@ class Demodulator:
         self._decimate = int(decimate)
         self._turn = carrier / sample_rate
         stop = stop_edge(sample_rate, carrier, cutoff, self._decimate)
-        self._taps = onto_carrier(lowpass_taps(sample_rate, cutoff, stop), self._turn)
+        self._taps = lowpass_taps(sample_rate, cutoff, stop)
         self.delay = lowpass_span(cutoff, stop) / 2
         """Seconds by which the envelope lags; it has settled after twice this."""
         self._seen = 0
@@ -73,17 +68,24 @@ class Demodulator:
     def __call__(self, y: ArrayLike) -> Array:
         """The envelope of the next piece; see `demodulate`."""
         piece = _samples(y)
-        first, origin = -self._seen % self._decimate, self._seen
+        first, origin = -self._seen % self._decimate, -self._seen
         count = len(range(first, piece.shape[-1], self._decimate))
         record = piece
         if self._history is not None:
             record = np.concatenate([self._history, piece], axis=-1)
             first += self._history.shape[-1]
-            origin -= self._history.shape[-1]
+            origin += self._history.shape[-1]
         out = np.empty((*piece.shape[:-1], count), np.result_type(working_type(record), 1j))
-        taps = self._taps * np.exp(-2j * np.pi * (self._turn * origin % 1))
         for row in np.ndindex(piece.shape[:-1]):
-            fir_at(record[row], taps, first, self._decimate, out[row], self._turn)
+            fir_at(
+                record[row],
+                self._taps,
+                first,
+                self._decimate,
+                out[row],
+                turn=self._turn,
+                origin=origin,
+            )
         self._history = record[..., -self._taps.shape[1] :].copy()
         # A bad sample spoils every output that it reaches, so the short output is checked.
         if piece.dtype.kind == "f" and not (_finite(out) and _finite(self._history)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from innocap.defaults import default_cutoff
 from innocap.errors import InputError
-from innocap.signals.demodulation import lowpass_taps, onto_carrier, stop_edge
+from innocap.signals.demodulation import lowpass_taps, stop_edge
 from innocap.signals.filters import STOP_RATIO, lowpass_span
 from innocap.signals.fir import Array, fir_at, working_type
 from innocap.signals.interpolation import resample
@@ -57,13 +57,15 @@ def readouts(
     taps: int = 1,
     carrier: float | None = None,
     cutoff: float | None = None,
+    whole_band: bool = False,
 ) -> Array:
     """(steps, features) from (channels, samples) codes, ordered by channel, tap, then I and Q.
 
     Tap j of step t is read t + (j + 1) / taps symbol times after the fractional index `start`,
     where the carrier's phase is 0. `ratio` is how many samples really pass per nominal one, and
     `skews` are the seconds by which each channel is sampled late. With a carrier the features
-    are the envelope of eq. 23 (`cutoff` defaults to a quarter of it); without, the voltage.
+    are the envelope of eq. 23 (`cutoff` defaults to a quarter of it); without, the voltage, for
+    which `whole_band` is as in `resample`.
     """
     clock = rate * ratio
     step = symbol_time * clock / taps
@@ -73,19 +75,26 @@ def readouts(
         )
     columns = []
     for channel, row in enumerate(codes):
-        volts = to_volts(row, scaling[channel]) if len(scaling) else row
+        polynomial = scaling[channel] if len(scaling) else ()
         origin = start - (skews[channel] * clock if skews else 0.0)
         if carrier:
             cutoff = cutoff or default_cutoff(carrier)
             check_filter(rate, carrier, cutoff)
-            turn = carrier / clock
             phases = math.ceil(_TIMING_STEPS / (lowpass_span(cutoff) * rate))
-            kernel = onto_carrier(lowpass_taps(rate, cutoff, None, phases), turn)
-            kernel *= np.exp(2j * np.pi * turn * origin)
-            envelope = np.empty(steps * taps, np.result_type(working_type(volts), 1j))
-            fir_at(volts, kernel, origin + step, step, envelope, turn)
-            values = envelope.view(working_type(volts))
+            envelope = np.empty(steps * taps, np.result_type(working_type(row), 1j))
+            fir_at(
+                row,
+                lowpass_taps(rate, cutoff, None, phases),
+                origin + step,
+                step,
+                envelope,
+                scaling=polynomial,
+                turn=carrier / clock,
+                origin=origin,
+            )
+            values = envelope.view(working_type(row))
         else:
-            values = resample(volts, origin + step, step, steps * taps)
+            volts = to_volts(row, polynomial) if len(polynomial) else row
+            values = resample(volts, origin + step, step, steps * taps, whole_band)
         columns.append(values.reshape(steps, -1))
     return np.concatenate(columns, axis=1)

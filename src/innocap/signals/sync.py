@@ -11,8 +11,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
+from innocap.signals.delay import correlation
 from innocap.signals.fir import Array
 from innocap.signals.interpolation import peak_near, resample
 
@@ -120,7 +120,7 @@ def _marks(reference: Array, tick: float) -> list[tuple[float, float]]:
     size, energy = template.size, float(template @ template)
     if reference.size < 2 * size:
         return []
-    match = _correlation(reference, template)
+    match = correlation(reference, template)
     blocks = np.abs(match).reshape(-1, size)
     tops = np.pad(blocks.max(axis=1), 1)
     chosen = np.flatnonzero((tops[1:-1] > tops[:-2] / 2) & (tops[1:-1] > tops[2:] / 2))
@@ -135,18 +135,6 @@ def _marks(reference: Array, tick: float) -> list[tuple[float, float]]:
         if not marks or at - marks[-1][0] > size:
             marks.append((at, value / energy))
     return marks
-
-
-def _correlation(y: Array, template: Array) -> Array:
-    """The template's product with `y` at each index, padded to a whole number of templates."""
-    size = template.size
-    length = fft.next_fast_len(8 * size, real=True)
-    hop = length // size * size - size
-    padded = np.full(-(-y.size // hop) * hop + length - hop, y[-1], np.float32)
-    padded[: y.size] = y
-    pieces = fft.rfft(np.lib.stride_tricks.sliding_window_view(padded, length)[::hop])
-    pieces *= fft.rfft(template, length).conj()
-    return np.asarray(fft.irfft(pieces, length)[:, :hop].ravel())
 
 
 def _read_tag(reference: Array, start: float, tick: float, height: float) -> int:

@@ -1,0 +1,97 @@
+"""How much later one record shows a waveform than another does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from innocap.signals.fir import Array
+from innocap.signals.interpolation import REACH, resample
+
+SHORTEST = 256
+"""Samples that `find_delay` needs."""
+_SEARCH = 24
+"""Samples searched on each side of a coarse lag, for the right cycle of a carrier."""
+_FINE = 16
+"""Lags tried in each sample of that search."""
+_PER_SAMPLE = 1e-5
+"""Correlation that a larger shift must gain, since interpolation errs by as much."""
+_MOST_MOVES = 20
+_SETTLED = 1e-3
+"""Samples."""
+
+
+@dataclass(frozen=True)
+class Delay:
+    """The best fit of `record[shift + i]` to `gain * template[i]`."""
+
+    shift: float
+    match: float
+    """Their correlation."""
+    gain: float
+
+
+def correlation(y: Array, template: Array) -> Array:
+    """The template's product with `y` at each index, padded to a whole number of templates."""
+    size = template.size
+    templates = min(7, -(-y.size // size))
+    hop, length = templates * size, fft.next_fast_len((templates + 1) * size, real=True)
+    padded = np.full(-(-y.size // hop) * hop + length - hop, y[-1], np.float32)
+    padded[: y.size] = y
+    pieces = fft.rfft(np.lib.stride_tricks.sliding_window_view(padded, length)[::hop])
+    pieces *= fft.rfft(template, length).conj()
+    return np.asarray(fft.irfft(pieces, length)[:, :hop].ravel())
+
+
+def find_delay(template: Array, record: Array) -> Delay:
+    """Where a record best matches a template, within half their length.
+
+    Both are (samples,). Of the equally good shifts of a periodic signal, this gives the smallest.
+    """
+    template, record = (x - x.mean(dtype=float) for x in (template, record))
+    most = len(template) // 2
+    shift = float(correlation(np.pad(record, most), template)[: 2 * most + 1].argmax() - most)
+    # The overlap shrinks with the lag, which pulls that peak towards 0 for a smooth signal. And
+    # the peak of a signal that fills the whole band is placed without bias only at a whole lag.
+    for _ in range(_MOST_MOVES):
+        whole = int(np.clip(round(shift), -most, most))
+        moved = resample(record, shift - round(shift), 1, len(record), whole_band=True)
+        found = _best_near(template, moved, whole)
+        shift += found.shift - round(shift)
+        if abs(found.shift - whole) < _SETTLED:
+            break
+    return Delay(shift, found.match, found.gain)
+
+
+def _best_near(template: Array, record: Array, centre: int) -> Delay:
+    """The peak of the normalised correlation near a lag, over one fixed stretch of the template.
+
+    The stretch has tapered ends, so that the sums below are band-limited functions of the lag.
+    """
+    reach = _SEARCH + REACH
+    margin = reach + REACH  # The record's own ends may have been interpolated.
+    begin, end = max(0, margin - centre), min(len(template), len(record) - centre - margin)
+    count = end - begin
+    edge = np.minimum(np.arange(count), np.arange(count)[::-1]) / min(count // 4, 64)
+    weight = np.sin(np.pi / 2 * edge.clip(max=1)) ** 2
+    weight /= weight.sum()
+    stretch = template[begin:end] - weight @ template[begin:end]
+    around = record[begin + centre - reach : end + centre + reach]
+    product, mean, square = (
+        resample(np.correlate(x, kernel), REACH, 1 / _FINE, 2 * _SEARCH * _FINE + 1)
+        for x, kernel in ((around, weight * stretch), (around, weight), (around**2, weight))
+    )
+    variance = weight @ stretch**2
+    power = (square - mean**2) * variance
+    match = product / np.sqrt(np.where(power > 0, power, np.inf))
+    offsets = np.arange(len(match)) / _FINE - _SEARCH
+    # Among peaks of one height, such as those of a sine, prefer the smallest shift.
+    peaks = np.flatnonzero((match[1:-1] >= match[:-2]) & (match[1:-1] > match[2:])) + 1
+    if not peaks.size:
+        return Delay(centre + float(offsets[match.argmax()]), float(match.max()), 0.0)
+    left, middle, right = match[peaks - 1], match[peaks], match[peaks + 1]
+    nudge = (left - right) / (2 * (left - 2 * middle + right))
+    height = middle - (left - right) * nudge / 4
+    best = np.argmax(height - _PER_SAMPLE * np.abs(centre + offsets[peaks]))
+    shift = centre + offsets[peaks[best]] + nudge[best] / _FINE
+    return Delay(float(shift), float(height[best]), float(product[peaks[best]] / variance))
