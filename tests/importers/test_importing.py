@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from innocap import open_run
-from innocap.errors import InputError, StoreError
-from innocap.importers import archive, import_recordings
+from innocap.errors import InputError
+from innocap.importers import import_recordings, selection
 
 RNG = np.random.default_rng(0)
 U = RNG.uniform(-1, 1, (2, 50))
@@ -49,7 +49,7 @@ def assert_stored(files, x, u, **options):
 
 @pytest.mark.parametrize("kept_bytes", [0, 2**20])
 def test_a_file_for_each_trial_in_natural_order(monkeypatch, kept_bytes):
-    monkeypatch.setattr(archive, "_KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr(selection, "_KEPT_BYTES", kept_bytes)
     files = [
         table(f"run{n}.csv", u=U[0], a=X[0, k, :, 0], b=X[0, k, :, 1])
         for k, n in ((2, 10), (0, 2), (1, 9))
@@ -188,7 +188,7 @@ def test_nothing_is_overwritten():
     files = trial_files()
     before, _ = stored(files, readout="a")
     for out in ("run.zarr", files[0]):
-        with pytest.raises(StoreError, match="already exists"):
+        with pytest.raises(InputError, match="already exists"):
             import_recordings(files, out, readout="b")
     np.testing.assert_array_equal(open_run("run.zarr").points[0].readout(0), before[0, 0])
 

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from innocap import read_recording
 from innocap.errors import InputError
-from innocap.importers.text import pieces
 
 ROWS = 60
 INTERVAL = 2e-6
@@ -180,9 +179,7 @@ def test_variants_read_alike(read, variant):
     assert_holds(read(VARIANTS[variant]), CH)
 
 
-@pytest.mark.parametrize("piece_bytes", [100, 2**20])
-def test_segments_under_repeated_headers_are_joined(read, monkeypatch, piece_bytes):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", piece_bytes)
+def test_segments_under_repeated_headers_are_joined(read):
     lines = rows("\t{a}\t{b}").splitlines(keepends=True)
     again = "\t\n" + labview().partition("\t\nChannels")[1].lstrip() + "\t2\nSamples\t30\t30\n"
     halves = "".join(lines[:30]) + again + LABVIEW_NAMES + "".join(lines[30:])
@@ -269,8 +266,7 @@ def test_what_cannot_be_read_safely_is_refused_by_file_and_place(read, text, mes
         read(text)
 
 
-def test_lines_are_counted_across_pieces(read, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 100)
+def test_lines_are_counted_with_the_blank_ones(read):
     with pytest.raises(InputError, match="line 53:"):
         read(spoilt(50, "0.0,x,1.0").replace("\n", "\n\n", 1))
 

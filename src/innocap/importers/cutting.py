@@ -1,21 +1,47 @@
-"""The samples of one capture, arranged and cut to whole trials, with no gap in them."""
+"""Cut captures into trials, which must agree in channels, length and rate, and have no gaps."""
 
+import math
+import sys
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
+from innocap.config.units import spell
 from innocap.errors import InputError
-from innocap.importers.plan import Plan
+from innocap.importers.options import Axis, ImportOptions
 from innocap.importers.recording import Array
-from innocap.importers.selection import ORDER, Pick
+from innocap.importers.selection import ORDER, FileSet, Pick, Picks, counted, listing
 
+MOST_INPUT_CHANGE = 0.1
+"""Between two trials of one input, as `input_change` measures it."""
 Named = tuple[Array, list[str]]
 """(inputs, trials, channels, samples), and the names of the channels."""
 
 
 @dataclass(frozen=True)
+class RawTrial:
+    """The samples of one trial, as its files hold them."""
+
+    origin: str
+    """The file, and the place in it."""
+    index: int
+    """Of its input."""
+    repeat: int
+    readout: Array
+    """(channels, samples), like the next two."""
+    input: Array | None = None
+    """If it is shorter than the readout, one value for each symbol."""
+    reference: Array | None = None
+
+
+@dataclass(frozen=True)
 class Cut:
-    plan: Plan
+    """The samples of one capture that make whole trials."""
+
+    options: ImportOptions
     rate: float | None
     lead: Pick
     """The first readout, which the other channels must match."""
@@ -27,17 +53,18 @@ class Cut:
     """The samples that whole trials take up."""
 
     @classmethod
-    def of(cls, lead: Pick, plan: Plan, rate: float | None) -> "Cut":
-        total = lead.values.shape[lead.axes(plan.axes).index("sample")]
-        stop = plan.stop or total
-        length = plan.period or stop - plan.first
-        if stop > total or not 0 < length <= stop - plan.first:
+    def of(cls, lead: Pick, options: ImportOptions, rate: float | None) -> "Cut":
+        total = lead.values.shape[lead.axes(options.axes).index("sample")]
+        stop = options.stop or total
+        length = options.period or stop - options.first
+        if stop > total or not 0 < length <= stop - options.first:
             raise InputError(
                 f"{lead} ends at {lead.recording.place(total - 1)}, so it has no whole trial from "
-                f"sample {plan.first} to {stop}; check --start, --stop, --period and --skip-periods"
+                f"sample {options.first} to {stop}; check --start, --stop, --period and "
+                "--skip-periods"
             )
-        window = range(plan.first, stop - (stop - plan.first) % length)
-        return cls(plan, rate, lead, total, length, window)
+        window = range(options.first, stop - (stop - options.first) % length)
+        return cls(options, rate, lead, total, length, window)
 
     def gather(self, groups: list[list[Pick]], is_input: bool) -> Named:
         """All the channels of one role, from the arrays that each of its names picked."""
@@ -47,8 +74,8 @@ class Cut:
         for group in groups:
             parts = [self._samples(pick, is_input) for pick in group]
             # With --axes sample,trial, plain columns are the trials of one channel.
-            plain = len(self.plan.axes) == 2 and all(pick.values.ndim == 1 for pick in group)
-            axis = min(self.plan.axes, key=ORDER.index) if plain else "channel"
+            plain = len(self.options.axes) == 2 and all(pick.values.ndim == 1 for pick in group)
+            axis = min(self.options.axes, key=ORDER.index) if plain else "channel"
             blocks.append(_joined([values for values, _ in parts], ORDER.index(axis), group[-1]))
             names += [
                 name for _, own in (parts if axis == "channel" else parts[:1]) for name in own
@@ -56,26 +83,190 @@ class Cut:
         return _joined(blocks, ORDER.index("channel"), groups[-1][0]), names
 
     def _samples(self, pick: Pick, is_input: bool) -> Named:
-        values, names = pick.arranged(pick.axes(self.plan.axes))
+        values, names = pick.arranged(pick.axes(self.options.axes))
         count, window = values.shape[3], self.window
-        if count != self.total and not (self.plan.stop and count >= self.plan.stop):
+        if count != self.total and not (self.options.stop and count >= self.options.stop):
             if not (is_input and self._is_one_trial(count)):
-                raise unequal_lengths(pick, count, str(self.lead), self.total)
+                raise _unequal_lengths(pick, count, str(self.lead), self.total)
             window = range(count)
         values = values[..., window.start : window.stop]
         _require_no_gaps(pick, values, names, window.start)
-        if not self.plan.rate:
+        if not self.options.rate:
             _require_no_jumps(pick, window, self.length)
         return values.astype(np.float32 if values.dtype == np.float32 else float, copy=False), names
 
     def _is_one_trial(self, count: int) -> bool:
         """Whether an input this long is one trial's samples, or one trial's symbols."""
-        if count == self.length or not (self.plan.symbol_time and self.rate):
+        if count == self.length or not (self.options.symbol_time and self.rate):
             return count == self.length
-        return count <= min(2 * self.length / (self.plan.symbol_time * self.rate), self.length / 2)
+        return count <= min(
+            2 * self.length / (self.options.symbol_time * self.rate), self.length / 2
+        )
 
 
-def unequal_lengths(pick: Pick, count: int, other: str, expected: int) -> InputError:
+class Cutter:
+    """The trials of a set of files. Names, length and rate are known once one has been taken."""
+
+    def __init__(self, files: FileSet, options: ImportOptions) -> None:
+        self.files, self.options = files, options
+        if not options.axes and (axes := _evident_axes(files, options)):
+            self.options = options.model_copy(update={"axes": axes})
+            taken = f"took --axes {','.join(axes)}, since the array repeats along that trial axis"
+            files.note(taken, *files.paths)
+        self.names: dict[str, list[str]] = {}
+        """The channels of each role: readout, input and reference."""
+        self.length = 0
+        self.rate = options.rate
+        self._measured = ""
+        self._timed = ""
+
+    def __iter__(self) -> Iterator[RawTrial]:
+        seen: Counter[tuple[int, int]] = Counter()
+        inputs: dict[tuple[int, int, int], int] = {}
+        drives: list[Array] = []
+        for capture in self.files:
+            cut = self._cut(capture)
+            arrays = self._arrays(capture, cut)
+            counts = (*arrays["readout"].shape[:2], len(cut.window) // cut.length)
+            if self._may_begin_input(counts):
+                drive = _one_trial(arrays["input"], cut, 0, 0, 0).T
+                if not drives or input_change(drives[-1], drive) > MOST_INPUT_CHANGE:
+                    drives.append(drive.copy())
+            for place in np.ndindex(counts):
+                row = len(drives), place[0]
+                group, repeat = divmod(seen[row], self.options.repeats or sys.maxsize)
+                seen[row] += 1
+                yield RawTrial(
+                    _origin(cut, place, counts),
+                    inputs.setdefault((*row, group), len(inputs)),
+                    repeat,
+                    **{role: _one_trial(values, cut, *place) for role, values in arrays.items()},
+                )
+        if self.options.repeats and (odd := [n for n in seen.values() if n % self.options.repeats]):
+            raise InputError(
+                f"--repeats {self.options.repeats} does not divide the {odd[0]} trials found; "
+                "give the same number of trials for every input"
+            )
+
+    def _may_begin_input(self, counts: tuple[int, ...]) -> bool:
+        """A file with repeats of its own may have its own input. Unaligned ones cannot be told."""
+        options = self.options
+        return (
+            counts[1] * counts[2] > 1
+            and bool(options.input)
+            and not options.reference
+            and not options.repeats
+        )
+
+    def _cut(self, capture: Picks) -> Cut:
+        self._time(capture)
+        lead = capture["readout"][0][0]
+        cut = Cut.of(lead, self.options, self.rate)
+        if not self.length:
+            self.length, self._measured = cut.length, str(lead)
+        if cut.length != self.length:
+            raise _unequal_lengths(
+                lead, cut.total, self._measured, self.length + self.options.first
+            )
+        paths = [pick.recording.path for groups in capture.values() for pick, *_ in groups]
+        for end, count in (("first", cut.window.start), ("last", cut.total - cut.window.stop)):
+            if count:
+                self.files.note(f"left out the {end} {counted(count, 'sample')}", *paths)
+        return cut
+
+    def _arrays(self, capture: Picks, cut: Cut) -> dict[str, Array]:
+        """Each role's (inputs, trials, channels, samples). One drive may serve all its trials."""
+        arrays: dict[str, Array] = {}
+        for role, groups in capture.items():
+            values, names = cut.gather(groups, is_input=role == "input")
+            if len(self.names.setdefault(role, names)) != len(names):
+                raise InputError(
+                    f"{groups[0][0].recording.path} gives {len(names)} {role} channels, and the "
+                    f"first file {len(self.names[role])}; name channels that every file has"
+                )
+            if names != self.names[role] and sorted(names) == sorted(self.names[role]):
+                values = values[:, :, [names.index(name) for name in self.names[role]]]
+            elif names != self.names[role]:
+                same = f"took {listing(names, 4)} for {listing(self.names[role], 4)}"
+                self.files.note(same, groups[0][0].recording.path)
+            inputs, trials = arrays.get("readout", values).shape[:2]
+            if values.shape[:2] not in ((inputs, trials), (inputs, 1)):
+                raise InputError(
+                    f"{groups[0][0]} has {len(values)} inputs of {values.shape[1]} trials, and "
+                    f"{cut.lead} has {inputs} of {trials}; check --axes"
+                )
+            arrays[role] = np.broadcast_to(values, (inputs, trials, *values.shape[2:]))
+        return arrays
+
+    def _time(self, capture: Picks) -> None:
+        """Take the rate from the files, which must agree. An input of symbols has its own."""
+        roles = [role for role in capture if role != "input" or not self.options.symbol_time]
+        for pick in (pick for role in roles for group in capture[role] for pick in group):
+            recording = pick.recording
+            if not (interval := recording.channels[pick.name].interval or recording.interval):
+                continue
+            if not self.rate:
+                self.rate, self._timed = float(f"{1 / interval:.11g}"), str(pick)
+            if math.isclose(self.rate * interval, 1, rel_tol=0.01):
+                continue
+            if not self.options.rate:
+                raise InputError(
+                    f"{pick} is sampled at {spell(1 / interval, 'S/s')}, and {self._timed} at "
+                    f"{spell(self.rate, 'S/s')}; import recordings of one rate"
+                )
+            self.files.note(f"--rate overrides {spell(1 / interval, 'S/s')}", recording.path)
+
+
+def input_change(first: Array, other: Array) -> float:
+    """The share of variance by which two (steps, channels) differ; 1 if they are independent."""
+    if first.shape != other.shape:
+        return 1.0
+    variance = first.var(axis=0) + other.var(axis=0)
+    difference = np.mean(np.abs(other - first) ** 2, axis=0)
+    return float(np.max(difference / np.where(variance > 0, variance, np.inf)))
+
+
+def _evident_axes(files: FileSet, options: ImportOptions) -> tuple[Axis, ...]:
+    """The axes of an array whose rows show themselves to be trials, and not channels."""
+    captures = iter(files)
+    capture = next(captures)
+    readout = capture["readout"][0][0]
+    if readout.values.ndim < 2:
+        return ()
+    drive = capture.get("reference", capture.get("input", [[readout]]))[0][0]
+    if drive is not readout and drive.values.shape == readout.values.shape[:2]:
+        axes, changes = _as_trials(drive)
+        evident = changes.size and (options.reference or changes.max() <= MOST_INPUT_CHANGE)
+    elif readout.values.ndim == 2 and not options.period and next(captures, None) is None:
+        # Nothing else gives repeats. Any two trials differ alike, which channels seldom do.
+        axes, changes = _as_trials(readout)
+        evident = changes.size > 1 and changes.max() <= min(1.5 * changes.min(), 0.8)
+    else:
+        return ()
+    return (*axes, *readout.axes(())[2:]) if evident else ()
+
+
+def _as_trials(pick: Pick) -> tuple[list[Axis], Array]:
+    """The axes of a table of trials, and the `input_change` of each pair of its first ones."""
+    axes: list[Axis] = ["trial" if axis == "channel" else axis for axis in pick.axes(())]
+    rows = np.moveaxis(pick.values, axes.index("trial"), 0)[:8, : 2**18] * 1.0
+    return axes, np.array([input_change(*pair) for pair in combinations(rows, 2)])
+
+
+def _one_trial(values: Array, cut: Cut, row: int, trial: int, period: int) -> Array:
+    """An input that is shorter than the record is given once for all periods."""
+    start = period * cut.length if values.shape[3] == len(cut.window) else 0
+    return values[row, trial, :, start : start + cut.length]
+
+
+def _origin(cut: Cut, place: tuple[int, ...], counts: tuple[int, ...]) -> str:
+    row, trial, period = place
+    parts = f"input {row}", f"trial {trial}", f"period {period + cut.options.skip_periods}"
+    where = ", ".join(part for part, count in zip(parts, counts, strict=True) if count > 1)
+    return f"{cut.lead.recording.path} ({where})" if where else str(cut.lead.recording.path)
+
+
+def _unequal_lengths(pick: Pick, count: int, other: str, expected: int) -> InputError:
     return InputError(
         f"unequal lengths: {pick} has {count:,} samples, ending at "
         f"{pick.recording.place(count - 1)}, and {other} has {expected:,}; leave out a truncated "

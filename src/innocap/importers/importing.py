@@ -1,9 +1,7 @@
 """Turn other programs' files into a run."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -11,16 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from innocap import config
+from innocap import config, disk
 from innocap.config.units import spell
-from innocap.errors import StoreError
-from innocap.importers.archive import Archive
-from innocap.importers.plan import Plan
+from innocap.importers.cutting import Cutter, RawTrial
+from innocap.importers.options import ImportOptions
 from innocap.importers.recording import unused
-from innocap.importers.repeats import Aligner, Symbols
-from innocap.importers.selection import counted, listing
-from innocap.importers.steps import Steps
-from innocap.importers.trials import Trial, Trials
+from innocap.importers.selection import FileSet, counted, listing
+from innocap.importers.steps import Aligner, Steps, Symbols
 from innocap.progress import progress
 from innocap.store import Header, ReadoutSet, Record, RunWriter, Sampling
 from innocap.store.staging import Row
@@ -66,34 +61,19 @@ def import_recordings(
     `options` are those of `innocap import`, with underscores: input, reference, period,
     skip_periods, start, stop, axes, repeats, rate, symbol_time, carrier, cutoff and taps.
     """
-    plan = config.validate(Plan, {"readout": readout, **options}, "import")
+    chosen = config.validate(ImportOptions, {"readout": readout, **options}, "import")
     paths = [Path(files)] if isinstance(files, str | PathLike) else list(map(Path, files))
-    with _staged(Path(out)) as folder:
-        job = _Import(Trials(Archive(paths, plan), plan))
+    with disk.draft(out) as folder:
+        job = _Import(Cutter(FileSet(paths, chosen), chosen))
         job.write(folder)
     return job.summary(Path(out))
-
-
-@contextmanager
-def _staged(out: Path) -> Iterator[Path]:
-    """A place to build the run, which moves to `out` only when it is whole."""
-    target = out.resolve()
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise StoreError(f"{out} already exists, and nothing is overwritten; choose another --out")
-    nearest = next(parent for parent in target.parents if parent.exists())
-    with tempfile.TemporaryDirectory(prefix=".importing-", dir=nearest) as scratch:
-        yield Path(scratch, "run")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if target.exists():
-            target.rmdir()
-        Path(scratch, "run").rename(target)
 
 
 class _Import:
     """Two passes over the trials: one to check and align them, and one to write them."""
 
-    def __init__(self, trials: Trials) -> None:
-        self.trials, self.plan = trials, trials.plan
+    def __init__(self, trials: Cutter) -> None:
+        self.trials, self.options = trials, trials.options
         self.aligner = Aligner()
         self.shifts: list[float] = []
         self.counts: Counter[int] = Counter()
@@ -102,28 +82,28 @@ class _Import:
             self.shifts.append(self.aligner.shift(trial))
             self.counts[trial.index] += 1
             lengths.add(trials.length if trial.input is None else trial.input.shape[1])
-        self.steps = Steps.fit(self.plan, trials.rate, trials.length, self.shifts, min(lengths))
+        self.steps = Steps.fit(self.options, trials.rate, trials.length, self.shifts, min(lengths))
         self.symbols = Symbols(self.steps)
         self.channels = _distinct(trials.names.get("reference", []) + trials.names["readout"])
-        self.features = self.steps.features(self.channels[bool(self.plan.reference) :])
+        self.features = self.steps.features(self.channels[bool(self.options.reference) :])
 
     def write(self, folder: Path) -> None:
-        plan, rate = self.plan, self.trials.rate
+        options, rate = self.options, self.trials.rate
         source = {
-            "files": list(map(str, self.trials.archive.files)),
-            "options": plan.model_dump(mode="json", exclude_defaults=True),
+            "files": list(map(str, self.trials.files.paths)),
+            "options": options.model_dump(mode="json", exclude_defaults=True),
             "notes": self._notes(),
         }
-        reference = self.channels[0] if plan.reference else None
+        reference = self.channels[0] if options.reference else None
         header = Header(
             tuple(self.channels), reference, len(self.shifts), None, None, {}, "", source
         )
-        step_time = plan.symbol_time or (1 / rate if rate else None)
+        step_time = options.symbol_time or (1 / rate if rate else None)
         with RunWriter.create(folder, header) as writer, progress("storing") as report:
             point = writer.add_point(
                 {},
-                Sampling(self.steps.count, step_time, rate, plan.carrier),
-                ReadoutSet("imported", tuple(self.features), plan.taps, plan.filter_cutoff),
+                Sampling(self.steps.count, step_time, rate, options.carrier),
+                ReadoutSet("imported", tuple(self.features), options.taps, options.filter_cutoff),
             )
             batch: list[Row] = []
             for done, (trial, shift) in enumerate(zip(self.trials, self.shifts, strict=True)):
@@ -135,7 +115,7 @@ class _Import:
                 batch.append(self._row(trial, shift))
             writer.extend(point, batch, self.symbols.real())
 
-    def _row(self, trial: Trial, shift: float) -> Row:
+    def _row(self, trial: RawTrial, shift: float) -> Row:
         """Raw samples are kept only where they are more than the readout itself."""
         codes = trial.readout if self.steps.interpolates else None
         if trial.reference is not None:
@@ -147,7 +127,7 @@ class _Import:
     def summary(self, out: Path) -> Imported:
         trials, steps, rate = self.trials, self.steps, self.trials.rate
         inputs, repeats = len(self.counts), max(self.counts.values())
-        facts = [("files", listing(trials.archive.files, 4))]
+        facts = [("files", listing(trials.files.paths, 4))]
         facts += [(role, listing(names, 14)) for role, names in trials.names.items()]
         facts.append(("rate", spell(rate, "S/s") if rate else "not in the files; --rate gives it"))
         sizes = {
@@ -173,23 +153,23 @@ class _Import:
                 "inside a file give --period, or for an array --axes trial,sample or sample,trial"
             )
             return
-        if self.plan.reference:
+        if self.options.reference:
             yield (
                 f"aligned by {min(self.shifts):+.3f} to {max(self.shifts):+.3f} samples; the "
                 f"references correlate by {self.aligner.worst_match:.4f} or more"
             )
-        if self.plan.input:
+        if self.options.input:
             yield f"the input repeats to within {self.symbols.largest_change:.2g} of its variance"
-        elif not self.plan.reference:
+        elif not self.options.reference:
             yield "nothing shows that the input repeats; name it with --input"
 
     def _notes(self) -> list[str]:
-        archive, steps = self.trials.archive, self.steps
+        files, steps = self.trials.files, self.steps
         notes = [
             text
-            if len(paths) == len(archive.files)
+            if len(paths) == len(files.paths)
             else f"{listing([path.name for path in paths], 4)}: {text}"
-            for text, paths in archive.notes.items()
+            for text, paths in files.notes.items()
         ]
         if lost := int(self.trials.length / steps.samples) - steps.count:
             notes.append(

@@ -92,7 +92,7 @@ def parse_heading(label: str) -> Heading:
     return Heading(text, None, label)
 
 
-class Settings:
+class Metadata:
     """A file's `name: value` facts, found by name whatever the spelling."""
 
     def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
@@ -131,7 +131,7 @@ class Settings:
 
 
 def is_setting(name: str) -> bool:
-    """Whether `Settings` has a use for a setting of this name."""
+    """Whether `Metadata` has a use for a setting of this name."""
     others = f"segments|segmentsize|{SOURCE}|{VERTICAL_UNIT}"
     key = _key(re.split(r"[(\[]", name)[0])
     return bool(re.fullmatch(f"{_INTERVAL}|{_RATE}|{_LENGTH}|{others}", key))

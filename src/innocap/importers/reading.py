@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from innocap.errors import InnocapError, InputError
-from innocap.importers import binary
+from innocap.importers import arrays
 from innocap.importers.recording import Recording
-from innocap.importers.text import read_table
+from innocap.importers.table import read_table
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -61,13 +61,13 @@ def read_file(path: Path) -> Recording:
 
 def _binary_format(head: bytes, suffix: str) -> tuple[str, Callable[[Path], Recording]] | None:
     if _HDF5 in (head[: len(_HDF5)], head[_MATLAB_HEADER:]) or suffix in (".h5", ".hdf5"):
-        return "HDF5", binary.read_hdf5
+        return "HDF5", arrays.read_hdf5
     if suffix == ".mat":
-        return "MATLAB", binary.read_matlab
+        return "MATLAB", arrays.read_matlab
     if head.startswith(b"\x93NUMPY") or suffix in (".npy", ".npz"):
-        return "NumPy", binary.read_numpy
+        return "NumPy", arrays.read_numpy
     if head.startswith(b"TDSm"):
-        return "TDMS", binary.read_tdms
+        return "TDMS", arrays.read_tdms
     if head.startswith((b"RIFF", b"RIFX", b"RF64")):
-        return "WAV", binary.read_wav
+        return "WAV", arrays.read_wav
     return None

@@ -1,15 +1,23 @@
-"""Find the channels that a name such as "ch1", "*_V" or "positions[:,1:16,0:2]" stands for."""
+"""The files of an import, and the channels in them that a name such as "ch1" stands for."""
 
+import glob
 import itertools
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
 from innocap.errors import InputError
-from innocap.importers.plan import Axis
+from innocap.importers.options import Axis, ImportOptions
+from innocap.importers.reading import read_file
 from innocap.importers.recording import Array, Recording
+from innocap.progress import progress
+
+_KEPT_BYTES = 2**30
+"""Files past this much are read again when they are needed, so that any number will fit."""
 
 ORDER: tuple[Axis, ...] = ("input", "trial", "channel", "sample")
 _INDEXED = r"(?P<name>.+?)\[(?P<index>[-\d:, ]+)\]"
@@ -63,6 +71,122 @@ class Pick:
         return max(fitting, key=lambda axes: axes.index("sample") == along)
 
 
+Picks = dict[str, list[list[Pick]]]
+"""What was recorded together: for each role, the arrays that each of its names picks."""
+
+
+class FileSet:
+    """The files of one import: their order, which holds which channel, and which go together."""
+
+    def __init__(self, files: Sequence[Path], options: ImportOptions) -> None:
+        self.paths = sorted(chain(*map(_expanded, files)), key=natural_order)
+        self.notes: dict[str, dict[Path, None]] = {}
+        """What was left out or assumed, and in which files."""
+        self._options = options
+        self._kept: dict[Path, Recording] = {}
+        self._room = _KEPT_BYTES
+        self._holders: dict[str, list[Path]] = {
+            name: [] for names in options.roles.values() for name in names
+        }
+        _require_distinct(self.paths)
+        channels: dict[Path, str] = {}
+        with progress("reading") as report:
+            for path in self.paths:
+                report(len(channels) / len(self.paths))
+                channels[path] = self._survey(path)
+        self._check_pairing(channels)
+
+    def __iter__(self) -> Iterator[Picks]:
+        count = len(self._holders[self._options.readout[0]])
+        for n in range(count):
+            paths = {name: held[n * len(held) // count] for name, held in self._holders.items()}
+            picks = {path: self._select(self._read(path)) for path in set(paths.values())}
+            yield {
+                role: [picks[paths[name]][name] for name in names]
+                for role, names in self._options.roles.items()
+            }
+
+    def note(self, text: str, *paths: Path) -> None:
+        self.notes.setdefault(text, {}).update(dict.fromkeys(paths))
+
+    def _read(self, path: Path) -> Recording:
+        if path in self._kept:
+            return self._kept[path]
+        recording = read_file(path)
+        if self._room > 0:
+            self._room -= sum(channel.values.nbytes for channel in recording.channels.values())
+            self._kept[path] = recording
+        return recording
+
+    def _select(self, recording: Recording) -> dict[str, list[Pick]]:
+        drives = [name for name in self._holders if name not in self._options.readout]
+        picks = {name: select(recording, name) for name in drives}
+        taken = {pick.name for found in picks.values() for pick in found}
+        return picks | {name: select(recording, name, taken) for name in self._options.readout}
+
+    def _survey(self, path: Path) -> str:
+        """Note which names a file holds, and describe its channels."""
+        recording = self._read(path)
+        picks = self._select(recording)
+        for name in filter(picks.get, picks):
+            self._holders[name].append(path)
+        used = {pick.name for found in picks.values() for pick in found}
+        unused = [name for name in recording.channels if name not in used]
+        for note in recording.notes + [f"left out {listing(unused)}"] * bool(unused):
+            self.note(note, path)
+        return listing(
+            [
+                f"{name} {channel.values.shape}" if channel.values.ndim > 1 else name
+                for name, channel in recording.channels.items()
+            ]
+        )
+
+    def _check_pairing(self, channels: dict[Path, str]) -> None:
+        """Files are of kinds, such as inputs and outputs; each holds all that its kind holds."""
+        holders = {name: set(paths) for name, paths in self._holders.items()}
+        claimed = set().union(*holders.values())
+        for name, held in holders.items():
+            kind = held.union(*(other for other in holders.values() if other & held))
+            lacking = (kind - held if held else set(self.paths)) or set(self.paths) - claimed
+            if lacking:
+                path = min(lacking, key=natural_order)
+                raise InputError(
+                    f"{path} has no channel {name!r}; its channels are {channels[path]}"
+                )
+        first = self._options.readout[0]
+        for name, held in holders.items():
+            count = len(holders[first])
+            if len(held) != count and (name not in self._options.input or count % len(held)):
+                raise InputError(
+                    f"{first!r} is in {count} files and {name!r} in {len(held)} "
+                    f"({listing(self._holders[name], 4)}), so they cannot be paired; "
+                    "give one file of each kind for every trial"
+                )
+
+
+def natural_order(path: Path) -> list[str | int]:
+    """Numbers in a name count as numbers, so that run2 comes before run10."""
+    parts = re.split(r"(\d+)", path.as_posix().casefold())
+    return [int(part) if n % 2 else part for n, part in enumerate(parts)]
+
+
+def _expanded(path: Path) -> list[Path]:
+    """The files that * and ? stand for, where no shell has put them in. Brackets are letters."""
+    if path.exists():
+        return [path]
+    return list(map(Path, glob.glob(str(path).replace("[", "[[]")))) or [path]  # noqa: PTH207
+
+
+def _require_distinct(files: Sequence[Path]) -> None:
+    if not files:
+        raise InputError("there are no files to import; check the names or the pattern")
+    seen = set()
+    for path in files:
+        if path.resolve() in seen:
+            raise InputError(f"{path} is given twice, and would count as a perfect repeat")
+        seen.add(path.resolve())
+
+
 def select(recording: Recording, wanted: str, taken: Collection[str] = ()) -> list[Pick]:
     """The arrays that answer to a name. A wildcard passes over the names in `taken`."""
     names, index = _matches(recording, wanted, taken), ""
@@ -80,10 +204,10 @@ def _matches(recording: Recording, wanted: str, taken: Collection[str]) -> list[
     path, channels = recording.path, recording.channels
     free = [name for name in channels if not (_is_wild(wanted) and name in taken)]
     spellings: list[Callable[[str], str]] = [str, _loose, _bare]
-    for spell in spellings:
-        pattern = _pattern(spell(wanted))
+    for form_of in spellings:
+        pattern = _pattern(form_of(wanted))
         forms = {name: _forms(recording, name) for name in free}
-        if found := [n for n in free if any(pattern.fullmatch(spell(form)) for form in forms[n])]:
+        if found := [n for n in free if any(pattern.fullmatch(form_of(form)) for form in forms[n])]:
             return [wanted] if wanted in found else found
     if any(_pattern(wanted).fullmatch(form) for form in (path.stem, path.name)):
         longest = max(channel.values.size for channel in channels.values())

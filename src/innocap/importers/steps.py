@@ -5,21 +5,30 @@ The signal code brings numba with it, so it is imported only when samples must b
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from innocap.errors import InputError
-from innocap.importers.plan import Plan
+from innocap.importers.cutting import MOST_INPUT_CHANGE, RawTrial, input_change
+from innocap.importers.options import ImportOptions
 from innocap.importers.recording import Array
 from innocap.signals.filters import lowpass_span
+
+LEAST_MATCH = 0.5
+"""The correlation of two aligned references. A reference may carry the injected noise too."""
+
+_REMEDY = (
+    "Check --period and --axes; if the files hold several inputs, give the trials of each "
+    "with --repeats"
+)
 
 
 @dataclass(frozen=True)
 class Steps:
     """With no symbol time, every sample is a step."""
 
-    plan: Plan
+    options: ImportOptions
     rate: float | None
     samples: float
     """In one step."""
@@ -29,24 +38,29 @@ class Steps:
 
     @classmethod
     def fit(
-        cls, plan: Plan, rate: float | None, length: int, shifts: Sequence[float], symbols: int
+        cls,
+        options: ImportOptions,
+        rate: float | None,
+        length: int,
+        shifts: Sequence[float],
+        symbols: int,
     ) -> "Steps":
         """The steps, of at most `symbols`, that trials of this length hold at all these shifts."""
-        if not plan.symbol_time:
+        if not options.symbol_time:
             samples = 1.0
         elif not rate:
             raise InputError(
                 "--symbol-time needs the sample rate, and no file gives it; add --rate"
             )
-        elif (samples := round(plan.symbol_time * rate, 9)) < 1:
+        elif (samples := round(options.symbol_time * rate, 9)) < 1:
             raise InputError(f"a symbol would be {samples:.3g} samples; check --symbol-time")
         before = after = 0.0
-        if plan.reference or plan.symbol_time:
+        if options.reference or options.symbol_time:
             from innocap.signals.interpolation import REACH
 
             before = after = REACH
-        if plan.filter_cutoff and rate:
-            before = max(before, lowpass_span(plan.filter_cutoff) * rate)
+        if options.filter_cutoff and rate:
+            before = max(before, lowpass_span(options.filter_cutoff) * rate)
         skipped = math.ceil((before - min(shifts)) / samples)
         count = min(math.floor((length - after - max(shifts)) / samples), symbols) - skipped
         if count < 1:
@@ -55,22 +69,22 @@ class Steps:
                 f"share no whole step of {samples:g} after the {before:.0f} that filters need; "
                 "check --symbol-time, --cutoff and --reference, or record longer trials"
             )
-        return cls(plan, rate, samples, skipped, count)
+        return cls(options, rate, samples, skipped, count)
 
     @property
     def interpolates(self) -> bool:
-        return bool(self.plan.reference or self.plan.symbol_time)
+        return bool(self.options.reference or self.options.symbol_time)
 
     def start(self, shift: float) -> float:
         """Where step 0 begins. A step is read at its end, so a lone sample's begins before it."""
-        return shift + self.skipped * self.samples - (not self.plan.symbol_time)
+        return shift + self.skipped * self.samples - (not self.options.symbol_time)
 
     def features(self, channels: list[str]) -> list[str]:
-        if not self.plan.symbol_time:
+        if not self.options.symbol_time:
             return channels
         from innocap.signals.readout import feature_names
 
-        return feature_names(channels, self.plan.taps, self.plan.carrier)
+        return feature_names(channels, self.options.taps, self.options.carrier)
 
     def readout(self, samples: Array, shift: float) -> Array:
         """(steps, features) from (channels, samples)."""
@@ -83,11 +97,11 @@ class Steps:
             samples,
             start=self.start(shift),
             rate=rate,
-            symbol_time=self.plan.symbol_time or 1 / rate,
+            symbol_time=self.options.symbol_time or 1 / rate,
             steps=self.count,
-            taps=self.plan.taps,
-            carrier=self.plan.carrier,
-            cutoff=self.plan.filter_cutoff,
+            taps=self.options.taps,
+            carrier=self.options.carrier,
+            cutoff=self.options.filter_cutoff,
             whole_band=True,
         )
 
@@ -99,7 +113,7 @@ class Steps:
         """
         if drive.shape[1] < length:
             return drive.T[self.skipped : self.skipped + self.count], 1.0
-        if not self.plan.symbol_time:
+        if not self.options.symbol_time:
             return self.readout(drive, shift), 1.0
         from innocap.signals.interpolation import resample
 
@@ -108,11 +122,96 @@ class Steps:
         wave = np.stack([resample(row, start, step, self.count * n) for row in drive])
         variance = wave.var() or 1.0
         wave = wave.reshape(len(drive), self.count, n)
-        if not self.plan.carrier:
+        if not self.options.carrier:
             # The middle half of a symbol is clear of the edges on both sides.
             held = wave[..., n // 4 : n - n // 4].mean(axis=2)
             return held.T, float(wave.mean(axis=2).var() / variance)
-        cycles = self.plan.carrier * self.plan.symbol_time
+        cycles = self.options.carrier * self.options.symbol_time
         amplitudes = wave @ np.exp(-2j * np.pi * cycles * np.arange(n) / n) * 2 / n
         amplitudes *= np.exp(-2j * np.pi * cycles * np.arange(self.count))
         return amplitudes.T, float(np.mean(np.abs(amplitudes) ** 2) / 2 / variance)
+
+
+@dataclass
+class Aligner:
+    """Each trial's shift in samples against the first trial of its input."""
+
+    worst_match: float = 1.0
+    _templates: dict[int, tuple[str, Array]] = field(default_factory=dict)
+
+    def shift(self, trial: RawTrial) -> float:
+        if trial.reference is None:
+            return 0.0
+        from innocap.signals.delay import SHORTEST, find_delay
+
+        if len(trial.reference) > 1 or trial.reference.size < SHORTEST:
+            raise InputError(
+                f"--reference must be one channel of {SHORTEST} samples or more, and in "
+                f"{trial.origin} it is {len(trial.reference)} of {trial.reference.shape[1]}"
+            )
+        if not np.ptp(record := trial.reference[0]):
+            raise InputError(
+                f"the reference is constant in {trial.origin}; name the drive's channel"
+            )
+        if trial.repeat == 0:
+            self._templates[trial.index] = trial.origin, record.copy()
+            return 0.0
+        origin, template = self._templates[trial.index]
+        delay = find_delay(template, record)
+        shift, match = delay.shift, delay.match
+        if match < LEAST_MATCH:
+            raise InputError(
+                f"the input does not repeat: at its best alignment the reference in {trial.origin} "
+                f"has a correlation of only {match:.2f} with that in {origin}. {_REMEDY}"
+            )
+        self.worst_match = min(self.worst_match, match)
+        return shift
+
+
+@dataclass
+class Symbols:
+    """Each input's symbols, as the mean over its trials."""
+
+    steps: Steps
+    largest_change: float = 0.0
+    least_held: float = 1.0
+    """The share of a recorded drive's variance that its symbols explain."""
+    _firsts: dict[int, tuple[str, Array, Array]] = field(default_factory=dict)
+    _means: dict[int, Array] = field(default_factory=dict)
+
+    def add(self, trial: RawTrial, shift: float) -> None:
+        if trial.input is None:
+            return
+        if trial.repeat == 0:
+            first, held = self.steps.symbols(trial.input, trial.readout.shape[1], 0.0)
+            if (first == first[0]).all():
+                raise InputError(
+                    f"the input is constant in {trial.origin}; name the drive's channel"
+                )
+            self.least_held = min(self.least_held, held)
+            self._firsts[trial.index] = trial.origin, trial.input, first
+            self._means[trial.index] = first
+            return
+        origin, drive, first = self._firsts[trial.index]
+        # The very same values are the input as programmed, which no trigger has shifted.
+        if np.array_equal(drive, trial.input):
+            return
+        symbols, _ = self.steps.symbols(trial.input, trial.readout.shape[1], shift)
+        if (change := input_change(first, symbols)) > MOST_INPUT_CHANGE:
+            late = "; if trials start at different times, align them with --reference"
+            raise InputError(
+                f"the input does not repeat: {trial.origin} differs from {origin} by "
+                f"{change:.0%} of the input's variance, and the limit is {MOST_INPUT_CHANGE:.0%}. "
+                f"{_REMEDY}{late * (trial.reference is None)}"
+            )
+        self.largest_change = max(self.largest_change, change)
+        mean = self._means[trial.index]
+        self._means[trial.index] = mean + (symbols - mean) / (trial.repeat + 1)
+
+    def real(self) -> dict[int, Array]:
+        """(steps,) or (steps, channels) for each input; complex ones along their main axis."""
+        means = self._means
+        if any(np.iscomplexobj(u) for u in means.values()):
+            phase = np.angle(sum((u**2).sum(axis=0) for u in means.values())) / 2
+            means = {input: (u * np.exp(-1j * phase)).real for input, u in means.items()}
+        return {input: u[:, 0] if u.shape[1] == 1 else u for input, u in means.items()}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from innocap.importers.labels import Heading, Settings, Unit
+from innocap.importers.labels import Heading, Metadata, Unit
 from innocap.importers.recording import Array, Channel, Recording, unused
 
 Column = tuple[Heading, Array]
@@ -13,15 +13,15 @@ _PIECE = 2**16
 
 
 def take_time(
-    path: Path, columns: Sequence[Column], settings: Settings
+    path: Path, columns: Sequence[Column], metadata: Metadata
 ) -> tuple[Recording, list[Column]]:
     """A recording with its time base but no channels yet, and the columns that are channels."""
-    recording = Recording(path, interval=settings.interval)
+    recording = Recording(path, interval=metadata.interval)
     clocks: list[Column] = []
     others: list[Column] = []
     for index, column in enumerate(columns):
         copy = not column[0].name and any(np.array_equal(column[1], c) for _, c in clocks)
-        clock = copy or (len(columns) > 1 and _is_clock(*column, index == 0, settings.interval))
+        clock = copy or (len(columns) > 1 and _is_clock(*column, index == 0, metadata.interval))
         (clocks if clock else others).append(column)
     if not clocks or not others:
         return recording, list(columns)

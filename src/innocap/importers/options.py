@@ -14,7 +14,7 @@ Axis = Literal["input", "trial", "channel", "sample"]
 Positive = Annotated[Count, Field(ge=1)]
 
 
-class Plan(Section):
+class ImportOptions(Section):
     readout: Annotated[tuple[str, ...], LISTED, Field(min_length=1)]
     input: Annotated[tuple[str, ...], LISTED] = ()
     reference: str | None = None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from innocap.errors import InputError
-from innocap.importers.labels import Heading, Settings, any_unit, parse_heading
+from innocap.importers.labels import Heading, Metadata, any_unit, parse_heading
 from innocap.importers.recording import Recording
 from innocap.importers.timebase import Column, add_channels, take_time
 
@@ -116,7 +116,7 @@ def _contents(dataset: Any) -> Any:
 def _assemble(
     path: Path, items: Iterable[Item], attributes: Mapping[str, Any] | None = None
 ) -> Recording:
-    """Arrays of numbers become channels; single values and texts become settings."""
+    """Arrays of numbers become channels; single values and texts become metadata."""
     facts = _facts(attributes or {})
     columns: list[Column] = []
     intervals, notes = {}, []
@@ -126,16 +126,16 @@ def _assemble(
         elif values.dtype.kind not in "biufc" or not values.size:
             notes.append(f"left out {name}, which holds no numbers")
         else:
-            settings = Settings(_facts(own))
-            unit = any_unit("".join(settings.texts("units?|unitstring")[:1]))
+            metadata = Metadata(_facts(own))
+            unit = any_unit("".join(metadata.texts("units?|unitstring")[:1]))
             heading = parse_heading(name.rpartition("/")[2])
             if not (heading.says_time or heading.may_count):
                 heading = Heading(name)
             vector = values.size in values.shape
             heading = replace(heading, unit=unit or heading.unit, label=name)
             columns.append((heading, values.ravel() if vector else values))
-            intervals[name] = settings.interval
-    recording, columns = take_time(path, columns, Settings(facts))
+            intervals[name] = metadata.interval
+    recording, columns = take_time(path, columns, Metadata(facts))
     add_channels(recording, [(replace(head, name=head.label), data) for head, data in columns])
     for name, channel in recording.channels.items():
         recording.channels[name] = replace(channel, interval=intervals.get(name))
