@@ -94,7 +94,7 @@ def equipartition(name: str, seconds: float, kelvin: float = 300.0) -> float:
     circuit = bench.circuit.dynamics(bench.network.source_resistance)
     capacitance = getattr(bench.circuit, "capacitance", 1e-20)
     resistance = circuit.delta / circuit.alpha / capacitance
-    rms = np.sqrt(4 * Boltzmann * kelvin * resistance * rate / 2) / circuit.divider
+    rms = np.sqrt(4 * Boltzmann * kelvin * resistance * rate / 2) * circuit.alpha / circuit.alpha_s
     table, rng, energies = Table(bench), np.random.default_rng(0), []
     for _ in range(round(seconds)):
         noise = rms * rng.standard_normal(int(rate), np.float32)

@@ -6,8 +6,8 @@ from scipy import signal
 
 from benchmarks.harness import Row, best_time
 from innocap.bench import load_bench
+from innocap.bench.circuit import Stretch
 from innocap.signals.waveform import gaussian
-from innocap_sim import circuits
 from innocap_sim.table import Table
 
 RATE = 2e6
@@ -16,14 +16,15 @@ NOISE = 0.4  # volts rms in each held sample
 
 def _duffing(steps: int, hold: int) -> Row:
     """Both sides draw their noise and keep every state. Shipped protocols hold a value 23 steps."""
-    circuit = load_bench("sim-duffing").circuit.dynamics(50.0)
+    duffing = load_bench("sim-duffing").circuit
+    circuit = duffing.dynamics(50.0)
     times = np.arange(steps) / RATE
     drive = (0.1 * np.cos(circuit.omega * times)).astype(np.float32)
     rng = np.random.default_rng(0)
 
     def ours():
         noise = (NOISE * gaussian(rng, steps // hold + 1)).astype(np.float32).repeat(hold)
-        circuits.move(circuit, drive + noise[:steps], RATE)
+        duffing.simulate(Stretch((drive + noise[:steps])[None], RATE, 50.0), None)
 
     seconds = best_time(ours, 7)
 

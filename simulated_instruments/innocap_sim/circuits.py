@@ -1,178 +1,174 @@
-"""The motion of a circuit (eq. 20, 21) under a source whose samples are held.
-
-One step moves the linear part exactly, then kicks the velocity with the cubic force. A linear
-circuit gets no kick, so it is exact at any step. A nonlinear one is accurate to second order,
-with each sample cut into as many steps as its largest swing needs.
-"""
+"""The circuits that ship: each kind of [circuit] table, and its map to the paper's parameters."""
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from typing import Annotated, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.linalg import expm
+from pydantic import ConfigDict, Field, model_validator
 
-from innocap.bench.circuit import Dynamics
-from innocap.compiled import compiled
-from innocap.config.units import spell
-from innocap.errors import InputError
+from innocap.bench.circuit import Circuit, Matrix, Motion, StateSpace, Stretch
+from innocap.config.units import Farads, Henries, Hertz, Number, Ohms
 
-Samples = NDArray[np.float32]
-Doubles = NDArray[np.float64]
+# The bounds lie far outside any bench, and keep the arithmetic clear of overflow.
+Resistor = Annotated[Ohms, Field(ge=1e-3)]
+Capacitor = Annotated[Farads, Field(ge=1e-15)]
 
-MOST_STEPS = 200_000_000
-_LARGEST_ANGLE = 0.1  # radians of the fastest oscillation in one step that has a kick
-_EDGE = 1e-6  # of a step: rounding must not decide which side of an edge an instant is on
+_MULTIPLIER_VOLTS = 10.0  # an AD633 gives X Y / 10 V
 
 
 @dataclass(frozen=True)
-class Motion:
-    """A circuit's state at every step, from which any instant in between follows."""
+class Dynamics:
+    """x'' + delta x' + alpha x + beta x^3 = alpha_s s (eq. 21; eq. 20 is beta = 0, q = C x).
 
-    dynamics: Dynamics
-    step: float
-    """In seconds."""
-    source: Samples
-    """(steps,) volts, held through each step."""
-    states: Samples
-    """(steps, 2): x and x' / omega as each step begins, just after its kick."""
-
-    def readout(self, start: float, interval: float, out: Samples) -> None:
-        """Fill `out` with x at start + i * interval seconds."""
-        self._probe((1.0, 0.0, 0.0), start, interval, out)
-
-    def reference(self, start: float, interval: float, out: Samples) -> None:
-        """The same for the input terminal. On an edge, it still shows the sample before."""
-        circuit = self.dynamics
-        self._probe((0.0, -circuit.sag * circuit.omega, circuit.divider), start, interval, out)
-
-    def _probe(
-        self, weights: tuple[float, float, float], start: float, interval: float, out: Samples
-    ) -> None:
-        rows = (np.array(weights) @ _propagators(self.dynamics, self.step)).astype(np.float32)
-        part = self.step / (len(rows) - 1)
-        _sample(self.states, self.source, rows, start / part, interval / part, out)
-
-
-def move(
-    dynamics: Dynamics,
-    source: Samples,
-    rate: float,
-    *,
-    state: tuple[float, float] = (0.0, 0.0),
-    tuning: tuple[float, float] = (1.0, 1.0),
-    refine: int = 1,
-) -> Motion:
-    """Drive a circuit from `state` with (samples,) volts, held at `rate` samples a second.
-
-    The resonance drifts evenly between the two multiples of its nominal value in `tuning`.
+    x is the readout and s the open-circuit source, both in volts, and time is in seconds.
+    Noise is injected at the source, so alpha_n = alpha_s. The circuit draws a current of
+    `conductance` s + `capacitance` x'.
     """
-    cubic = dynamics.beta / dynamics.alpha
-    kicked = cubic != 0 or tuning != (1.0, 1.0)
-    stiffness = max(1.0, tuning[0] ** 2, tuning[1] ** 2)
-    angle = dynamics.omega / rate / _LARGEST_ANGLE if kicked else 0.0
-    cuts = max(1, math.ceil(angle * math.sqrt(stiffness)))
-    while True:
-        motion, swing = _stepped(dynamics, source, rate, cuts * refine, state, tuning)
-        if cubic < 0 and -cubic * swing > 4 * stiffness:
-            raise InputError(
-                f"the simulated circuit escaped its well: with beta = {cubic:.4g} /V^2 nothing "
-                f"holds it beyond {spell((-cubic) ** -0.5, 'V')}; lower the drive or the noise, "
-                "or bring beta nearer to 0"
+
+    delta: float
+    alpha: float
+    beta: float
+    alpha_s: float
+    conductance: float = 0.0
+    capacitance: float = 0.0
+
+    @property
+    def omega(self) -> float:
+        """The small-signal resonance in rad/s."""
+        return math.sqrt(self.alpha)
+
+    def matrix(self) -> Matrix:
+        """(2, 3): the slope of (x, x' / omega) from those two and s, without the cubic term.
+
+        Both states are in volts, which keeps the matrix well conditioned.
+        """
+        omega = self.omega
+        return np.array([[0.0, omega, 0.0], [-omega, -self.delta, self.alpha_s / omega]])
+
+    def current(self) -> Matrix:
+        """(3,): the amperes drawn, from the same three."""
+        return np.array([0.0, self.capacitance * self.omega, self.conductance])
+
+
+class Oscillator(Circuit):
+    """A circuit with one resonance and perhaps a cubic spring, which its `dynamics` describe."""
+
+    def dynamics(self, source_resistance: float) -> Dynamics:
+        raise NotImplementedError
+
+    def simulate(self, stretch: Stretch, state: Any) -> Motion:
+        # The solver needs the compiler, which reading a bench file should not wait for.
+        from innocap_sim.oscillator import move
+
+        return move(self.dynamics(stretch.source_resistance), stretch, state or (0.0, 0.0))
+
+    def linear(self, source_resistance: float) -> StateSpace:
+        dynamics = self.dynamics(source_resistance)
+        rows = dynamics.matrix(), np.array([[1.0, 0.0, 0.0]]), dynamics.current()[None]
+        (a, b), outputs, currents = ((each[:, :2], each[:, 2:]) for each in rows)
+        return StateSpace(a, b, outputs, currents, exact=not dynamics.beta)
+
+
+class Rlc(Oscillator):
+    """A series RLC circuit (eq. 20), read across its capacitor."""
+
+    inductance: Annotated[Henries, Field(ge=1e-12)]
+    capacitance: Capacitor
+    resistance: Ohms
+    """In the circuit itself; the source resistance adds to it."""
+
+    def dynamics(self, source_resistance: float) -> Dynamics:
+        delta = (self.resistance + source_resistance) / self.inductance
+        alpha = 1 / (self.inductance * self.capacitance)
+        return Dynamics(delta, alpha, 0.0, alpha, capacitance=self.capacitance)
+
+
+class Duffing(Oscillator):
+    """x'' + (w/Q) x' + w^2 (x + beta x^3) = w^2 gain v, with x and input v in volts (eq. 21)."""
+
+    resonance: Annotated[Hertz, Field(le=1e12)]
+    quality: Annotated[Number, Field(gt=0)]
+    beta: Number
+    """In 1/V^2: the paper's beta divided by its alpha."""
+    gain: Annotated[Number, Field(ge=-1e6, le=1e6)] = 1.0
+    input_resistance: Resistor = 10e3
+
+    def dynamics(self, source_resistance: float) -> Dynamics:
+        omega = 2 * math.pi * self.resonance
+        alpha = omega**2
+        conductance = 1 / (self.input_resistance + source_resistance)
+        alpha_s = alpha * self.gain * self.input_resistance * conductance
+        return Dynamics(omega / self.quality, alpha, self.beta * alpha, alpha_s, conductance)
+
+
+class DuffingParts(Oscillator):
+    """The op-amp and multiplier Duffing oscillator of docs/circuits.md, by its part values."""
+
+    resistance: Resistor
+    """R3 and R4, in the loop of two integrators."""
+    capacitance: Capacitor
+    """C1 and C2."""
+    input_resistance: Resistor
+    """R1."""
+    damping_resistance: Resistor
+    """R2."""
+    cubic_resistance: Resistor
+    """R9."""
+    cubic_gain: Annotated[Number, Field(gt=0, le=1e6)]
+    """R8 / R7, ahead of the multipliers."""
+    beta: Number
+    """In 1/V^2, as set on RV1. It is the same knob as a `Duffing` circuit's."""
+    gain_bandwidth: Hertz
+    """Of the op-amps."""
+
+    @model_validator(mode="after")
+    def _buildable(self) -> Self:
+        if abs(self.beta) > self.largest_beta:
+            raise ValueError(
+                f"beta = {self.beta:g}, and with these parts RV1 reaches {self.largest_beta:.4g} "
+                "either way; lower cubic_resistance or raise cubic_gain"
             )
-        needed = angle * math.sqrt(stiffness + 3 * max(cubic, 0.0) * swing)
-        if needed <= cuts:
-            return motion
-        # Too long a step can blow up, and then its swing says nothing of the true one.
-        cuts = math.ceil(min(needed, 4 * cuts))
+        if self.dynamics(0.0).delta <= 0:
+            raise ValueError(
+                "these parts oscillate by themselves, as the op-amps' lag outweighs the damping; "
+                "lower damping_resistance, or use op-amps with more gain_bandwidth"
+            )
+        return self
 
+    @property
+    def largest_beta(self) -> float:
+        """With RV1 fully up."""
+        return self.cubic_gain**3 / _MULTIPLIER_VOLTS**2 * self.resistance / self.cubic_resistance
 
-def check_length(steps: int) -> None:
-    """Refuse a simulation that would not fit in memory."""
-    if steps > MOST_STEPS:
-        raise InputError(
-            f"simulating this playback takes {steps:,} steps and the limit is {MOST_STEPS:,}; "
-            "play fewer symbols, or check the circuit's values and the rates"
+    def dynamics(self, source_resistance: float) -> Dynamics:
+        r, r_in = self.resistance, self.input_resistance + source_resistance
+        omega = 1 / (r * self.capacitance)
+        # To first order, the op-amps' lag enlarges both capacitors and undoes some damping.
+        lag = omega / (2 * math.pi * self.gain_bandwidth)
+        mass = 1 + lag * (2 + r / r_in + r / self.damping_resistance + r / self.cubic_resistance)
+        alpha = omega**2 / mass
+        return Dynamics(
+            delta=omega * (r / self.damping_resistance - 4 * lag) / mass,
+            alpha=alpha,
+            beta=alpha * self.beta,
+            alpha_s=alpha * r / r_in,
+            conductance=1 / r_in,
         )
 
 
-def _stepped(
-    dynamics: Dynamics,
-    source: Samples,
-    rate: float,
-    cuts: int,
-    state: tuple[float, float],
-    tuning: tuple[float, float],
-) -> tuple[Motion, float]:
-    """The motion with each sample cut into `cuts` steps, and the largest x^2 in it."""
-    check_length(cuts * len(source))
-    step = 1 / (rate * cuts)
-    source = np.repeat(source, cuts) if cuts > 1 else source
-    states = np.empty((len(source), 2), np.float32)
-    matrix, cubic = _propagators(dynamics, step)[-1], dynamics.beta / dynamics.alpha
-    swing = _integrate(matrix, step * dynamics.omega, cubic, tuning, source, state, states)
-    return Motion(dynamics, step, source, states), swing
+class Open(Circuit):
+    """No circuit: the readout channels are wired to the source, as for a loop-back check."""
 
+    # The values of the circuit that was unplugged may stay in the file.
+    model_config = ConfigDict(extra="allow")
 
-@lru_cache(maxsize=8)
-def _propagators(dynamics: Dynamics, step: float) -> Doubles:
-    """(parts + 1, 3, 3): what moves (x, x' / omega, source) through even fractions of a step.
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.inputs
 
-    They lie so close that a straight line between neighbours is as good as float32.
-    """
-    a, b, _ = dynamics.state_space()
-    generator = np.zeros((3, 3))
-    generator[:2] = np.column_stack([a, b]) * step
-    fastest = max(dynamics.omega, dynamics.delta) * step
-    doublings = min(16, math.ceil(math.log2(1 + 1000 * fastest)))
-    table = np.eye(3)[None]
-    for power in range(-doublings, 0):
-        table = np.concatenate([table, table @ expm(generator * 2.0**power)])
-    return np.concatenate([table, expm(generator)[None]])
+    def simulate(self, stretch: Stretch, state: Any) -> Motion:
+        from innocap_sim.oscillator import move
 
-
-@compiled
-def _integrate(
-    matrix: Doubles,
-    angle: float,
-    cubic: float,
-    tuning: tuple[float, float],
-    source: Samples,
-    state: tuple[float, float],
-    states: Samples,
-) -> float:
-    xx, xv, xs = matrix[0, 0], matrix[0, 1], matrix[0, 2]
-    vx, vv, vs = matrix[1, 0], matrix[1, 1], matrix[1, 2]
-    tune, slope = tuning[0], (tuning[1] - tuning[0]) / len(source)
-    x, v = state
-    swing = 0.0
-    for k in range(len(source)):
-        square = x * x
-        if square > swing:
-            swing = square
-        v -= angle * x * (tune * tune - 1 + cubic * square)
-        tune += slope
-        states[k, 0], states[k, 1] = x, v
-        # The offset keeps a long ring-down out of subnormal numbers, which are slow.
-        s = source[k] + 1e-60
-        x, v = xx * x + xs * s + xv * v, vx * x + vs * s + vv * v
-    return swing
-
-
-@compiled
-def _sample(
-    states: Samples, source: Samples, rows: Samples, start: float, stride: float, out: Samples
-) -> None:
-    """`start` and `stride` count parts of a step, of which there are a power of two."""
-    parts = len(rows) - 1
-    shift, last = np.uint64(round(math.log2(parts))), len(source) * parts - 1.0
-    for i in range(len(out)):
-        position = max(start + i * stride, 0.0)
-        part = int(min(max(position - _EDGE * parts, 0.0), last))
-        # Unsigned indices spare numba's test for negative ones.
-        k, j = np.uint64(part) >> shift, np.uint64(part & (parts - 1))
-        x, v, s, above = states[k, 0], states[k, 1], source[k], j + np.uint64(1)
-        before = rows[j, 0] * x + rows[j, 1] * v + rows[j, 2] * s
-        after = rows[above, 0] * x + rows[above, 1] * v + rows[above, 2] * s
-        out[i] = before + np.float32(position - part) * (after - before)
+        # An oscillator that nothing drives does not load its input.
+        return move(Dynamics(delta=1e4, alpha=1e9, beta=0.0, alpha_s=0.0), stretch, (0.0, 0.0))

@@ -5,19 +5,21 @@ Every emulator shares it: the summing network, the circuit, the wiring and their
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
+from statistics import NormalDist, geometric_mean
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from innocap.bench import Bench
-from innocap.bench.circuit import Dynamics, Open
-from innocap.bench.simulation import Simulation
+from innocap.bench.circuit import Motion, Samples, Stretch
+from innocap.compiled import compiled
 from innocap.errors import InputError
-from innocap_sim import circuits, converter
-from innocap_sim.circuits import Motion, Samples
 
-# With the circuit unplugged, nothing drives it and nothing loads the source.
-_UNPLUGGED = Dynamics(delta=1e4, alpha=1e9, beta=0.0, alpha_s=0.0)
+EDGE = 1e-6  # of a step: rounding must not decide which side of an edge an instant is on
+_MOST_STEPS = 200_000_000
+_PICKUP_CORNERS = 20e3  # a second, where no resonance says what the readout's band is
 
 
 class Table:
@@ -27,10 +29,10 @@ class Table:
         if not bench.simulation:
             raise InputError("this bench has no [simulation] table, so it cannot be simulated")
         self.bench = bench
-        self.simulation: Simulation = bench.simulation
+        self.simulation = bench.simulation
         self.rng = np.random.default_rng(self.simulation.seed)
         self._faults, self._noise = self.rng.spawn(2)
-        self._last: Playback | None = None
+        self._last: Voltages | None = None
 
     def set_knob(self, key: str, value: float | str) -> None:
         """Change one setting of the circuit, such as "circuit.beta", from the next playback on."""
@@ -43,15 +45,14 @@ class Table:
 
     def play(
         self, outputs: Mapping[int, NDArray[np.floating]], rate: float, loop: bool = False
-    ) -> "Playback":
+    ) -> "Voltages":
         """Start the open-circuit volts of each output that is on, held at `rate`, at time 0."""
         source = self._summed(outputs)
         # Mixing in the waveform keeps a resumed run, or another protocol seed, from meeting
         # the same digitiser noise and jitter again.
         checksum = int(source.view(np.uint32).sum(dtype=np.uint32))
         self._noise = np.random.default_rng([int(self._noise.integers(2**63)), checksum])
-        age, state = self._last.end() if self._last else (0.0, (0.0, 0.0))
-        self._last = Playback(self.bench, source, rate, loop, age, state, self._noise)
+        self._last = Voltages(self.bench, source, rate, loop, self._last, self._noise)
         return self._last
 
     def digitise(
@@ -66,16 +67,22 @@ class Table:
         """Codes from `low` to `high`, where volts = offset + code * volts_per_code.
 
         `noise_rms` is the digitiser's own, in volts; `simulation.floor` replaces it when set.
+        It is drawn as one of 65,536 equally likely quantiles of a Gaussian, which is several
+        times faster than NumPy's and reaches 4.3 sigma.
         """
-        floor = self.simulation.floor
-        noise = noise_rms if floor is None else floor
-        return converter.digitise(volts, volts_per_code, offset, noise, (low, high), self._noise)
+        noise = noise_rms if self.simulation.floor is None else self.simulation.floor
+        flat = np.ascontiguousarray(volts, np.float32).ravel()
+        draws = self._noise.bit_generator.random_raw(len(flat) // 4 + 1).view(np.uint16)
+        codes = np.empty(len(flat), np.int32)
+        gain, rails = 1 / volts_per_code, (float(low), float(high))
+        _convert(flat, gain, -offset * gain, noise * gain, _quantiles(), draws, *rails, codes)
+        return codes.reshape(np.shape(volts))
 
     def _summed(self, outputs: Mapping[int, NDArray[np.floating]]) -> Samples:
         """The source that the summing network makes. Outputs that are not wired add nothing."""
         network, flaws = self.bench.network, self.simulation
         gains = {"drive": network.drive_gain, "noise": flaws.noise_gain or network.noise_gain}
-        source = np.zeros(max(map(len, outputs.values()), default=0) or 1, np.float32)
+        source = np.zeros(max([1, *map(len, outputs.values())]), np.float32)
         for output, (name, gain) in zip(self.bench.outputs, gains.items(), strict=False):
             if output in outputs:
                 gain *= _loading(self.bench) * (-1 if flaws.inverted == name else 1)
@@ -85,8 +92,12 @@ class Table:
         return source
 
 
-class Playback:
-    """One playing of an upload. Recording it twice gives the same volts."""
+class Voltages:
+    """The volts on the table's cables from one start of the generator to the next.
+
+    The circuit is simulated as far as it is recorded, in stretches. Recording an instant twice
+    gives the same volts.
+    """
 
     def __init__(
         self,
@@ -94,22 +105,25 @@ class Playback:
         source: Samples,
         rate: float,
         loop: bool,
-        age: float,
-        state: tuple[float, float],
+        before: "Voltages | None",
         rng: np.random.Generator,
     ) -> None:
         assert bench.simulation and bench.circuit
-        self._bench, self._flaws = bench, bench.simulation
+        self._bench, self._flaws, self._circuit = bench, bench.simulation, bench.circuit
         self._source, self._rate, self._loop = source, rate, loop
-        self._age, self._state = age, state
-        resistance = bench.network.source_resistance * _loading(bench)
-        circuit = bench.circuit
-        self._dynamics = _UNPLUGGED if isinstance(circuit, Open) else circuit.dynamics(resistance)
+        self._resistance = bench.network.source_resistance * _loading(bench)
         self._jitter = self._flaws.trigger_jitter * rng.standard_normal()
         self._mains_phase = rng.uniform(0, 2 * math.pi)
-        self._pause = round(self._flaws.pause * rate) + 1  # samples of silence before time 0
-        self._until = len(source) / rate
-        self._motion: Motion | None = None
+        # Samples count from time 0, and the pause before it is simulated too.
+        self._reached = -round(self._flaws.pause * rate) - 1
+        self._motions: list[tuple[int, int, Motion]] = []
+        self._state: Any = before._state if before else None
+        self._age: float = before._age + before._seconds if before else 0.0
+
+    @property
+    def _seconds(self) -> float:
+        """It lasts until its upload or its last record ends, whichever is later."""
+        return max(len(self._source), self._reached) / self._rate
 
     def record(
         self,
@@ -128,56 +142,53 @@ class Playback:
         skews = [0.0] * len(channels) if skews is None else skews
         starts = [(start + skew) / clock + self._jitter for skew in skews]
         interval /= clock
-        motion = self._moved(max(starts, default=0.0) + (count - 1) * interval)
-        looped_back = isinstance(self._bench.circuit, Open)
+        self._simulate(until=max(starts, default=0.0) + (count - 1) * interval)
+        circuit, digitiser = self._circuit, self._bench.digitiser
         volts = np.zeros((len(channels), count), np.float32)
         for channel, first, row in zip(channels, starts, volts, strict=True):
-            if channel not in self._bench.channels:
-                continue
-            name = "readout" if channel in self._bench.digitiser.readout else "reference"
-            probe = motion.reference if looped_back or name == "reference" else motion.readout
-            probe(first + self._pause / self._rate, interval, row)
-            if name == "readout":
+            if channel == digitiser.reference:
+                self._sample(circuit.inputs[0], first, interval, row)
+            elif channel in digitiser.readout:
+                output = circuit.output_read_by(digitiser.readout.index(channel))
+                self._sample(circuit.outputs[output], first, interval, row)
                 self._spoil(row, first, interval)
-            if name == self._flaws.inverted:
+            if self._flaws.inverted == ("readout" if channel in digitiser.readout else "reference"):
                 row *= -1
         return volts
 
-    def end(self) -> tuple[float, tuple[float, float]]:
-        """The seconds played so far on this table, and the state in which the circuit is left.
-
-        A playback lasts until its upload or its last record ends, whichever is later.
-        """
-        if self._motion is None:  # never recorded, or it escaped its well
-            return self._age + self._until, self._state
-        step = round((self._until + self._pause / self._rate) / self._motion.step)
-        x, v = self._motion.states[min(step, len(self._motion.states) - 1)].tolist()
-        return self._age + self._until, (x, v)
-
-    def _moved(self, until: float) -> Motion:
-        """The circuit's motion from the start of the pause to `until` seconds at least."""
-        self._until = max(self._until, until)
-        samples = self._pause + math.ceil(self._until * self._rate) + 2
-        if self._motion:
-            known = round(len(self._motion.source) * self._motion.step * self._rate)
-            if known >= samples:
-                return self._motion
-            samples = max(samples, 2 * known)  # so that recording piece by piece stays linear
-        circuits.check_length(samples)
-        source = np.zeros(samples, np.float32)
-        played = source[self._pause :]
-        upload = np.resize(self._source, len(played)) if self._loop else self._source
-        played[: len(upload)] = upload
-        drift, first = self._flaws.resonance_drift, self._age - self._pause / self._rate
-        self._motion = circuits.move(
-            self._dynamics,
-            source,
-            self._rate,
-            state=self._state,
-            tuning=(1 + drift * first, 1 + drift * (first + samples / self._rate)),
-            refine=self._flaws.refine,
+    def _simulate(self, until: float) -> None:
+        """Take the circuit on to `until` seconds, and to the upload's end at least."""
+        first, source = self._reached, self._source
+        end = max(len(source), math.ceil(until * self._rate - EDGE))
+        if end <= first:
+            return
+        check_length(end - first)
+        sources = np.zeros((len(self._circuit.inputs), end - first), np.float32)
+        played, past = sources[0, max(-first, 0) :], max(first, 0)
+        if self._loop:
+            played[:] = np.resize(np.roll(source, -past), len(played))
+        elif not past:
+            played[: len(source)] = source
+        drift = self._flaws.resonance_drift
+        before, after = (1 + drift * (self._age + n / self._rate) for n in (first, end))
+        stretch = Stretch(
+            sources, self._rate, self._resistance, (before, after), self._flaws.refine
         )
-        return self._motion
+        motion = self._circuit.simulate(stretch, self._state)
+        self._motions.append((first, end, motion))
+        self._reached, self._state = end, motion.state
+
+    def _sample(self, node: str, start: float, interval: float, out: Samples) -> None:
+        """Fill `out` with a node's volts, each instant from the stretch that it falls in."""
+        done = 0
+        for first, end, motion in self._motions:
+            stop = math.floor(((end + EDGE) / self._rate - start) / interval) + 1
+            if end == self._reached:
+                stop = len(out)
+            if done < min(stop, len(out)):
+                since = start + done * interval - first / self._rate
+                motion.sample(node, since, interval, out[done:stop])
+                done = stop
 
     def _spoil(self, volts: Samples, start: float, interval: float) -> None:
         """Add the flaws of the readout's cable and amplifier, in place."""
@@ -193,11 +204,46 @@ class Playback:
             # Straight lines between random values, about four to a cycle of the resonance so
             # that it is in the readout's band. Such lines have 2/3 of their corners' variance.
             corners = np.random.default_rng(flaws.seed).standard_normal(2**16) * math.sqrt(1.5)
-            place = times * self._dynamics.omega / 1.5 % (len(corners) - 1)
+            rate = _PICKUP_CORNERS
+            if linear := self._circuit.linear(self._resistance):
+                rate = geometric_mean(np.abs(np.linalg.eigvals(linear.a))) / 1.5
+            place = times * rate % (len(corners) - 1)
             volts += flaws.pickup * np.interp(place, np.arange(len(corners)), corners)
+
+
+def check_length(steps: int) -> None:
+    """Refuse a simulation that would not fit in memory."""
+    if steps > _MOST_STEPS:
+        raise InputError(
+            f"simulating this playback takes {steps:,} steps and the limit is {_MOST_STEPS:,}; "
+            "play fewer symbols, or check the circuit's values and the rates"
+        )
 
 
 def _loading(bench: Bench) -> float:
     """The factor by which a terminator lowers both the source's volts and its resistance."""
     terminator = bench.simulation.terminator if bench.simulation else None
     return terminator / (terminator + bench.network.source_resistance) if terminator else 1.0
+
+
+@cache
+def _quantiles() -> Samples:
+    chances = (np.arange(2**16) + 0.5) / 2**16
+    return np.fromiter(map(NormalDist().inv_cdf, chances.tolist()), np.float32)
+
+
+@compiled
+def _convert(
+    volts: Samples,
+    gain: float,
+    shift: float,
+    noise: float,
+    quantiles: Samples,
+    draws: NDArray[np.uint16],
+    low: float,
+    high: float,
+    codes: NDArray[np.int32],
+) -> None:
+    for i in range(len(volts)):
+        level = volts[i] * gain + shift + noise * quantiles[draws[i]]
+        codes[i] = np.rint(min(max(level, low), high))

@@ -11,10 +11,11 @@ def dynamics(name, settings=None):
 
 
 def test_rlc_state_space_is_the_voltage_divider():
-    a, b, c = dynamics("sim-rlc").state_space()
-    s = 2j * np.pi * 4321
-    expected = 1 / (s * 100e-9) / (100 + s * 10e-3 + 1 / (s * 100e-9))
-    assert c @ np.linalg.solve(s * np.eye(2) - a, b) == pytest.approx(expected)
+    rlc, s = load_bench("sim-rlc").circuit.linear(50.0), 2j * np.pi * 4321
+    state = np.linalg.solve(s * np.eye(2) - rlc.a, rlc.b)
+    current = 1 / (100 + s * 10e-3 + 1 / (s * 100e-9))
+    measured = [(c @ state + d).item() for c, d in (rlc.currents, rlc.outputs)]
+    assert measured == pytest.approx([current, current / (s * 100e-9)])
 
 
 def test_the_parts_make_the_shipped_duffing_circuit():
@@ -29,7 +30,7 @@ def test_the_parts_make_the_shipped_duffing_circuit():
         ({"circuit.beta": -3}, r"RV1 reaches 1\.963"),
         ({"circuit.gain_bandwidth": "100 kHz"}, "oscillate by themselves"),
         ({"circuit.resistance": 0}, r"circuit\.resistance = 0"),
-        ({"circuit.kind": None}, 'needs kind = "rlc"'),
+        ({"circuit.kind": None}, 'needs kind = .*"rlc"'),
     ],
 )
 def test_parts_that_cannot_work_are_refused(settings, message):

@@ -5,18 +5,22 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 from innocap.bench import load_bench
-from innocap.bench.circuit import Rlc
+from innocap.bench.circuit import Stretch
 from innocap.errors import InputError
-from innocap_sim.circuits import move
+from innocap_sim.circuits import Rlc
 
 
 def duffing(beta):
-    return load_bench("sim-duffing", {"circuit.beta": beta}).circuit.dynamics(50.0)
+    return load_bench("sim-duffing", {"circuit.beta": beta}).circuit
+
+
+def move(circuit, source, rate, state=None):
+    return circuit.simulate(Stretch(source[None], rate, 50.0), state)
 
 
 def readout(motion, start, interval, count):
     out = np.empty(count, np.float32)
-    motion.readout(start, interval, out)
+    motion.sample("out", start, interval, out)
     return out
 
 
@@ -33,13 +37,13 @@ def test_rlc_is_a_sum_of_step_responses_at_any_instant(henries, farads, ohms, ra
     since = np.maximum(times[:, None] - np.arange(60) / rate, 0)
     steps = 1 + ((q * np.exp(p * since) - p * np.exp(q * since)) / (p - q)).real
     exact = steps @ np.diff(source.astype(float), prepend=0)
-    ours = readout(move(circuit.dynamics(50), source, rate), times[0], stride / rate, 20)
+    ours = readout(move(circuit, source, rate), times[0], stride / rate, 20)
     np.testing.assert_allclose(ours, exact, atol=1e-5)
 
 
 @pytest.mark.parametrize(("beta", "rate"), [(0.5, 1e6), (0.5, 4e4), (-0.2, 8e4), (300, 4e4)])
 def test_duffing_matches_an_adaptive_solver_however_slow_the_generator(beta, rate):
-    circuit, samples = duffing(beta), round(0.6e-3 * rate)
+    circuit, samples = duffing(beta).dynamics(50.0), round(0.6e-3 * rate)
     source = (0.1 * np.cos(circuit.omega * (np.arange(samples) + 0.5) / rate)).astype(np.float32)
 
     def slope(_, state, s):
@@ -56,13 +60,13 @@ def test_duffing_matches_an_adaptive_solver_however_slow_the_generator(beta, rat
         )
         state = solved.y[:, 1]
         exact.append(solved.y[0, 0])
-    ours = readout(move(circuit, source, rate), 0.3 / rate, 1 / rate, samples)
+    ours = readout(move(duffing(beta), source, rate), 0.3 / rate, 1 / rate, samples)
     assert np.linalg.norm(ours - exact) < 2e-3 * np.linalg.norm(exact)
 
 
 def test_escape_from_a_softening_well_is_an_error():
     circuit = duffing(-2)
-    source = 0.3 * np.cos(circuit.omega * np.arange(5000, dtype=np.float32) / 1e6)
+    source = 0.3 * np.cos(2e4 * np.pi * np.arange(5000, dtype=np.float32) / 1e6)
     with pytest.raises(InputError, match=r"escaped its well.*707\.1"):
         move(circuit, source, 1e6)
 
@@ -75,7 +79,7 @@ def test_too_many_steps_are_refused():
 @pytest.mark.parametrize("beta", [0.5, 2])
 def test_shipped_duffing_circuit_forgets_its_start(beta):
     circuit, rate = duffing(beta), 2e5
-    carrier = np.cos(circuit.omega * np.arange(100) / rate)
+    carrier = np.cos(2e4 * np.pi * np.arange(100) / rate)
     source = np.outer(np.random.default_rng(0).uniform(-0.1, 0.1, 40), carrier).astype(np.float32)
-    ends = [move(circuit, source.ravel(), rate, state=(x, 0.0)).states[-1] for x in (0.0, 0.3)]
+    ends = [move(circuit, source.ravel(), rate, state=(x, 0.0)).state for x in (0.0, 0.3)]
     np.testing.assert_allclose(*ends, atol=1e-3)

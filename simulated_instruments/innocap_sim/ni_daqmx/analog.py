@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from innocap_sim.ni_daqmx.task import Channel, Task
-from innocap_sim.table import Playback, Table
+from innocap_sim.table import Table, Voltages
 
 # An input converts this long before the output that the same clock edge updates has moved.
 _OUTPUT_DELAY = 50e-9
@@ -56,7 +56,7 @@ class Acquisition:
         return self.start - self.wave.start - _OUTPUT_DELAY
 
     @cached_property
-    def _playback(self) -> Playback:
+    def _playback(self) -> Voltages:
         volts = self.wave.volts
         if not self.wave.loop:
             seconds = self._offset + (self.samples / self.rate if self.samples < math.inf else 1)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from innocap_sim.scpi.instrument import Instrument
-from innocap_sim.table import Playback
+from innocap_sim.table import Voltages
 
 SINE = np.sin(2 * np.pi * (np.arange(256, dtype=np.float32) + 0.5) / 256)
 
@@ -22,7 +22,7 @@ class Signal:
 
 @dataclass(frozen=True)
 class Playing:
-    playback: Playback
+    playback: Voltages
     rate: float
     seconds: float
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from innocap_sim.scpi.generator import Generator, Playing
 from innocap_sim.scpi.instrument import Instrument, World
-from innocap_sim.table import Playback, Table
+from innocap_sim.table import Table, Voltages
 
 Phase = Literal["stopped", "running", "lingering", "filling", "armed", "triggered"]
 CHANNELS = "CHANnel1 CHANnel2 CHANnel3 CHANnel4"
@@ -62,7 +62,7 @@ class Record:
     def __init__(
         self,
         table: Table,
-        playback: Playback,
+        playback: Voltages,
         instant: float,
         sweep: Sweep,
         inputs: dict[int, Input],
@@ -235,7 +235,7 @@ class Scope(Instrument):
         delay = self.world.table.rng.uniform(0, min(playing.seconds, 0.1))
         return self._acquire(playing.playback, delay + max(0, -self.sweep().start))
 
-    def _acquire(self, playback: Playback, instant: float) -> Record:
+    def _acquire(self, playback: Voltages, instant: float) -> Record:
         sweep = self.sweep()
         inputs = {n: self._input(n) for n in self.active}
         self._record = Record(self.world.table, playback, instant, sweep, inputs)

@@ -3,7 +3,6 @@
 from pydantic import ValidationError
 
 from innocap.bench import Bench
-from innocap.bench.circuit import Open
 from innocap.capacity.arrays import Array
 from innocap.errors import InputError
 from innocap.protocol import KNOB, Protocol
@@ -36,20 +35,19 @@ def expected(
 def _model(
     protocol: Protocol, bench: Bench, knobs: dict[str, float], point: Point, floor: Array | None
 ) -> LinearModel | None:
-    circuit = bench.circuit and bench.changed(knobs).circuit
-    if circuit is None or isinstance(circuit, Open):
-        return None
-    if circuit.dynamics(bench.network.source_resistance).beta:
+    if not bench.circuit:
         return None
     # The readout may have been selected since the run, so it is taken from the point.
     readout, sampling = point.readout_set, point.sampling
     channels = len(readout.features) // (readout.taps * (2 if sampling.carrier else 1))
-    digitiser = bench.digitiser.model_copy(update={"readout": bench.digitiser.readout[:channels]})
-    filtered = protocol.readout.model_copy(update={"cutoff": readout.cutoff})
     return bench_model(
-        protocol.model_copy(update={"taps": readout.taps, "readout": filtered}),
-        bench.model_copy(update={"circuit": circuit, "digitiser": digitiser}),
+        protocol,
+        bench.changed(knobs),
         sampling.symbol_time,
         sampling.samples_per_symbol,
         floor,
+        taps=readout.taps,
+        cutoff=readout.cutoff,
+        channels=range(channels),
+        exact_only=True,
     )

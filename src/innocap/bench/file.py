@@ -1,4 +1,4 @@
-"""The bench file: instruments, wiring and limits."""
+"""The bench file: instruments, wiring, limits, and what a simulator makes of them."""
 
 import re
 from collections.abc import Mapping
@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from innocap import config
-from innocap.bench.circuit import Circuit
-from innocap.bench.simulation import Simulation
+from innocap.bench.circuit import AnyCircuit
 from innocap.config import Section
 from innocap.config.units import Amperes, Count, Number, Ohms, Rate, Seconds, Volts
 
 Gain = Annotated[Number, Field(gt=0)]
+Chance = Annotated[Number, Field(ge=0, le=1)]
 _SIMULATED_ADDRESS = re.compile(r"^$|^direct|127\.0\.0\.1|localhost")
 
 
@@ -74,6 +74,55 @@ class SafeLimits(Section):
     current: Amperes
 
 
+class Simulation(Section):
+    """Which instruments to emulate, and the flaws and faults to give them."""
+
+    generator: str = ""
+    """The model to emulate, such as 33522B or USB-6363."""
+    digitiser: str = ""
+    """The scope model to emulate, such as DHO804."""
+    seed: Count = 0
+    real_time: bool = False
+    """Take as long over a playback as real instruments do."""
+    floor: Volts | None = None
+    """The digitiser's own noise, rms, in place of its model's."""
+    pause: Annotated[Seconds, Field(le=1)] = 1e-3
+    """Silence between one playback and the next, in which the circuit rings down."""
+    refine: Annotated[Count, Field(ge=1, le=1000)] = 1
+    """Divide the integrator's step by this, to see that a result does not depend on it."""
+
+    noise_gain: Gain | None = None
+    """The noise path's true gain, where it is not network.noise_gain."""
+    terminator: Annotated[Ohms, Field(gt=0)] | None = None
+    """A resistor left across the reference input. It loads the source, and so the circuit too."""
+    inverted: Literal["drive", "noise", "reference", "readout"] | None = None
+    """One connection whose polarity is the wrong way round."""
+
+    trigger_jitter: Annotated[Seconds, Field(le=0.1)] = 0.0
+    """Rms error of the instant at which a record starts."""
+    clock_offset_ppm: Annotated[Number, Field(ge=-1e5, le=1e5)] = 0.0
+    """How fast the digitiser's clock runs against the generator's."""
+
+    gain_drift: Number = 0.0
+    """Fractional change of the readout's gain per second of playback."""
+    resonance_drift: Number = 0.0
+    """Fractional change of the circuit's resonance per second of playback."""
+    hum: Volts = 0.0
+    """Peak mains hum on the readout, at a phase that no trigger knows."""
+    mains: Annotated[Number, Field(gt=0)] = 50.0
+    pickup: Volts = 0.0
+    """Rms of interference on the readout that is the same after every trigger."""
+
+    # Each is the chance that one playback suffers the fault.
+    missed_trigger: Chance = 0.0
+    stale_record: Chance = 0.0
+    slow_reply: Chance = 0.0
+    late_reply: Chance = 0.0
+    short_block: Chance = 0.0
+    dropped_connection: Chance = 0.0
+    overflow: Chance = 0.0
+
+
 class Bench(Section):
     driver: str = "scpi"
     generator: Generator = Generator()
@@ -82,7 +131,7 @@ class Bench(Section):
     limits: SafeLimits
     timeout: Annotated[Seconds, Field(gt=0)] = 10.0
     """How long an instrument may stay silent, beyond the length of the record."""
-    circuit: Circuit | None = None
+    circuit: AnyCircuit | None = None
     """The circuit's nominal values: what a simulator runs, and what theory curves assume."""
     simulation: Simulation | None = None
     notes: str = ""

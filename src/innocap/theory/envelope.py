@@ -56,9 +56,12 @@ class Envelope:
     @classmethod
     def of_bench(cls, protocol: "Protocol", bench: "Bench") -> "Envelope":
         """For a bench's circuit, with the protocol's carrier, amplitude and noise density."""
-        if bench.circuit is None or bench.circuit.kind == "open" or not protocol.drive.carrier:
-            raise InputError("the envelope model needs a bench with a circuit, and drive.carrier")
-        circuit = bench.circuit.dynamics(bench.network.source_resistance)
+        dynamics = getattr(bench.circuit, "dynamics", None)
+        if not dynamics or not protocol.drive.carrier:
+            raise InputError(
+                "the envelope model needs a bench with a circuit of eq. 20 or 21, and drive.carrier"
+            )
+        circuit = dynamics(bench.network.source_resistance)
         return cls.of_duffing(
             delta=circuit.delta,
             alpha=circuit.alpha,

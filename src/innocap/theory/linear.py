@@ -163,17 +163,21 @@ def bench_model(
     and the result is None, when the bench describes no circuit or the symbols come from a file.
     """
     network, drive = bench.network, protocol.drive
-    if bench.circuit is None or bench.circuit.kind == "open" or drive.file:
+    if bench.circuit is None or drive.file:
         return None
-    circuit = bench.circuit.dynamics(network.source_resistance)
-    if exact_only and circuit.beta:
+    circuit = bench.circuit.linear(network.source_resistance)
+    if circuit is None or (exact_only and not circuit.exact):
         return None
-    a, b, c = circuit.state_space()
+    places = channels or range(len(bench.digitiser.readout))
+    rows = [bench.circuit.output_read_by(place) for place in places]
+    c, d = circuit.outputs
+    if d[rows].any():
+        return None  # Eq. 10 has no path from the source straight to the readout.
     noise_error = (network.measured_noise_gain or network.noise_gain) / network.noise_gain
     return linear_model(
-        a,
-        b,
-        [c] * len(channels or bench.digitiser.readout),
+        circuit.a,
+        circuit.b[:, 0],
+        c[rows],
         symbol_time=symbol_time or drive.symbol_time,
         drive_rms=drive.amplitude * np.sqrt(_SYMBOL_VARIANCE[drive.law]),
         density=protocol.noise.density * noise_error,
