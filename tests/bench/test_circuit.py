@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from innocap.bench import load_bench
+from innocap.bench.circuit import Stretch
 from innocap.errors import InputError
 
 
@@ -41,3 +42,33 @@ def test_parts_that_cannot_work_are_refused(settings, message):
 def test_a_circuit_can_be_unplugged_and_plugged_back():
     bench = load_bench("sim-rlc")
     assert bench.changed({"circuit.kind": "open"}).changed({"circuit.kind": "RLC"}) == bench
+
+
+@pytest.mark.parametrize("ohms", [1e-4, 1, 100, 500, 2 * 10**2.5, 640, 1e4, 1e7])
+def test_the_peak_gain_of_an_rlc_against_its_closed_form(ohms):
+    rlc = load_bench("sim-rlc", {"circuit.resistance": 0}).circuit.linear(ohms)
+    damping = ohms / 2 / 10**2.5
+    overshoot = np.exp(-np.pi * damping / np.sqrt(1 - damping**2)) if damping < 1 - 1e-9 else 0
+    (found,) = rlc.peak_gain(rlc.outputs)
+    assert 1 <= found / ((1 + overshoot) / (1 - overshoot)) < 1.003
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("sim-rlc", {}), ("sim-rlc", {"circuit.resistance": 3e3}), ("sim-duffing", {})],
+)
+def test_the_worst_waveform_draws_the_peak_current(name, settings):
+    circuit, rate = load_bench(name, settings).circuit, 1e7
+
+    def amperes(source):
+        terminal = np.empty_like(source)
+        motion = circuit.simulate(Stretch(source[None], rate, 50.0), None)
+        motion.sample("in", 1 / rate, 1 / rate, terminal)
+        return (source - terminal) / 50
+
+    pulse = np.zeros(50_000, np.float32)
+    pulse[0] = 1
+    worst = np.sign(amperes(pulse))[::-1].copy()
+    linear = circuit.linear(50.0)
+    (bound,) = linear.peak_gain(linear.currents)
+    assert 0.995 < amperes(worst)[-1] / bound < 1.0001

@@ -16,6 +16,9 @@ Matrix = NDArray[np.float64]
 Samples = NDArray[np.float32]
 
 _GROUP = "innocap.circuits"
+_RADIANS_PER_STEP = 0.05
+_MISSED_BETWEEN_STEPS = 1.001
+_DOUBLINGS = 13
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,32 @@ class StateSpace:
     """The same for the amperes into each input."""
     exact: bool = True
     """False for the small-signal part of a nonlinear circuit."""
+
+    def peak_gain(self, rows: tuple[Matrix, Matrix]) -> Matrix:
+        """The most that each of `outputs` or `currents` can reach while no source passes 1 V.
+
+        That is the total variation of its step response: followed for some tens of cycles of
+        the fastest mode, and bounded mode by mode from there on.
+        """
+        from scipy.linalg import expm
+
+        c, d = rows
+        rates, modes = np.linalg.eig(self.a)
+        if rates.real.max() >= 0:
+            return np.full(len(c), np.inf)
+        advance = expm(self.a * _RADIANS_PER_STEP / np.abs(rates).max())
+        unsettled = np.linalg.solve(self.a, self.b)[None]
+        for _ in range(_DOUBLINGS):
+            unsettled = np.concatenate([unsettled, advance @ unsettled])
+            advance = advance @ advance
+        followed = np.abs(np.diff(c @ unsettled, axis=0)).sum(axis=(0, 2))
+
+        # |cos| averages 2 / pi, and its integral never strays from that by half a radian.
+        decay, speed = -rates.real, np.abs(rates)
+        variation = speed / decay * np.minimum(1, 2 / np.pi + 0.5 * decay / speed)
+        sizes = np.abs(np.linalg.pinv(modes) @ unsettled[-1]).sum(axis=1)
+        rest = np.abs(c @ modes) @ (variation * sizes)
+        return np.asarray(np.abs(d).sum(axis=1) + followed * _MISSED_BETWEEN_STEPS + rest)
 
 
 @dataclass(frozen=True)

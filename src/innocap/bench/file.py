@@ -14,6 +14,7 @@ from innocap.config.units import Amperes, Count, Number, Ohms, Rate, Seconds, Vo
 
 Gain = Annotated[Number, Field(gt=0)]
 Chance = Annotated[Number, Field(ge=0, le=1)]
+_DAY = 86_400
 _SIMULATED_ADDRESS = re.compile(r"^$|^direct|127\.0\.0\.1|localhost")
 
 
@@ -129,12 +130,13 @@ class Bench(Section):
     digitiser: Digitiser = Digitiser()
     network: Network = Network()
     limits: SafeLimits
-    timeout: Annotated[Seconds, Field(gt=0)] = 10.0
+    timeout: Annotated[Seconds, Field(ge=1e-3, le=_DAY)] = 10.0
     """How long an instrument may stay silent, beyond the length of the record."""
     circuit: AnyCircuit | None = None
     """The circuit's nominal values: what a simulator runs, and what theory curves assume."""
     simulation: Simulation | None = None
     notes: str = ""
+    _read_only: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -160,6 +162,16 @@ class Bench(Section):
     def channels(self) -> list[int]:
         """Digitiser inputs in the order of a capture's rows: the reference, then the readouts."""
         return [self.digitiser.reference, *self.digitiser.readout]
+
+    @property
+    def read_only(self) -> bool:
+        """A dry run: drivers may ask the instruments, and must change nothing on them."""
+        return self._read_only
+
+    def as_read_only(self) -> "Bench":
+        bench = self.model_copy()
+        bench._read_only = True
+        return bench
 
     def changed(self, settings: Mapping[str, Any]) -> "Bench":
         """This bench with some dotted keys replaced, such as {"circuit.beta": 2}."""
