@@ -1,9 +1,10 @@
-"""One card at work: reservations, clocks, triggers, time and faults."""
+"""One card at work: reservations, clocks, triggers, faults, and the volts in and out."""
 
 import math
 import threading
 import time
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,16 @@ from nidaqmx.error_codes import DAQmxErrors as Code
 from numpy.typing import NDArray
 
 from innocap.bench import Bench
-from innocap_sim.ni_daqmx.analog import Acquisition, Wave
 from innocap_sim.ni_daqmx.cards import Card
-from innocap_sim.ni_daqmx.task import Refusal, State, Task
-from innocap_sim.table import Table
+from innocap_sim.ni_daqmx.task import Channel, Refusal, State, Task
+from innocap_sim.table import Table, Voltages
 
 _FAULTS = ("overflow", "dropped_connection", "missed_trigger")
+# An input converts this long before the output that the same clock edge updates has moved.
+_OUTPUT_DELAY = 50e-9
+_AMPLIFIER_NOISE = 17e-6  # volts rms
+_CONVERTER_NOISE = 0.95  # codes rms
+_STEADY_RATE = 100e3  # at which outputs that do not move are simulated
 
 
 class Dropped(Exception):
@@ -39,8 +44,84 @@ class _Ticks:
         return math.floor(min(self.count, (instant - self.start) * self.rate + 1e-3))
 
 
+@dataclass(frozen=True)
+class Wave:
+    """Every output of the card from time `start` on. Without a loop the last sample stays."""
+
+    start: float
+    rate: float
+    volts: NDArray[np.float64]
+    """(outputs, samples)."""
+    before: NDArray[np.float64]
+    """(outputs,) volts held until `start`."""
+    loop: bool = False
+
+    @classmethod
+    def steady(cls, start: float, levels: NDArray[np.float64]) -> "Wave":
+        return cls(start, _STEADY_RATE, levels[:, None], levels)
+
+    def at(self, seconds: NDArray[np.float64]) -> NDArray[np.float64]:
+        """(outputs, instants) volts, at instants counted from `start`."""
+        index, length = np.floor(seconds * self.rate).astype(int), self.volts.shape[1]
+        volts = self.volts[:, index % length if self.loop else np.clip(index, 0, length - 1)]
+        return np.where(index < 0, self.before[:, None], volts)
+
+
+@dataclass
+class Acquisition:
+    """One run of an input task. The circuit is simulated when samples are first asked for."""
+
+    task: Task
+    table: Table
+    wave: Wave
+    start: float
+    rate: float
+    samples: float
+    """How many its clock will give; infinite when continuous."""
+
+    @property
+    def _offset(self) -> float:
+        return self.start - self.wave.start - _OUTPUT_DELAY
+
+    @cached_property
+    def _voltages(self) -> Voltages:
+        volts = self.wave.volts
+        if not self.wave.loop:
+            seconds = self._offset + (self.samples / self.rate if self.samples < math.inf else 1)
+            held = max(0, math.ceil(seconds * self.wave.rate) - volts.shape[1])
+            volts = np.hstack([self.wave.before[:, None], volts, volts[:, -1:].repeat(held, 1)])
+        return self.table.play(dict(enumerate(volts)), self.wave.rate, loop=self.wave.loop)
+
+    def codes(self, first: int, count: int) -> NDArray[np.integer[Any]]:
+        """(channels, count) raw codes from sample `first` on."""
+        task, channels = self.task, self.task.channels
+        spacing = 1 / task.convert_rate if task.card.scan_rate and task.timing else 0.0
+        skews = [spacing * place for place in range(len(channels))]
+        start = self._offset + first / self.rate
+        lead = 0 if self.wave.loop else 1 / self.wave.rate
+        wired = [-1 if channel.internal else channel.number for channel in channels]
+        volts = self._voltages.record(wired, start + lead, 1 / self.rate, count, skews)
+        for row, channel, skew in zip(volts, channels, skews, strict=True):
+            if channel.internal:
+                row[:] = self.wave.at(start + skew + np.arange(count) / self.rate)[channel.number]
+        return np.stack([self._convert(*pair) for pair in zip(volts, channels, strict=True)])
+
+    def _convert(self, volts: NDArray[np.float32], channel: Channel) -> NDArray[np.integer[Any]]:
+        card = self.task.card
+        offset, step, square, cube = card.scaling(channel.number, channel.full_scale).tolist()
+        top = 2 ** (card.bits - 1)
+        # The cubic is so nearly straight that one correction inverts it to a thousandth of a code.
+        rough = np.clip((volts - offset) / step, -top, top)
+        straightened = volts - (square + cube * rough) * rough**2
+        noise = math.hypot(_CONVERTER_NOISE * step, _AMPLIFIER_NOISE)
+        return self.table.digitise(straightened, step, offset, noise, -top, top - 1)
+
+
 class Device:
-    """Hold `lock` around every call. Unless paced in real time, a wait only moves the clock on."""
+    """An emulated card. Hold `lock` around every call.
+
+    Unless it is paced in real time, a wait only moves its clock on.
+    """
 
     def __init__(self, card: Card, bench: Bench) -> None:
         self.card = card
@@ -118,7 +199,7 @@ class Device:
         if task.kind == "ao":
             self._generate(task, start, rate, count)
         else:
-            self._acquisition = self._acquire(task, start, rate, count)
+            self._acquisition = Acquisition(task, self.table, self._wave, start, rate, count)
             self._fault = next((name for name in _FAULTS if self.table.strikes(name)), "")
         other = self._running.get("ai" if task.kind == "ao" else "ao")
         if other and other.kind not in self._ticks:
@@ -139,9 +220,6 @@ class Device:
         self._wave = Wave(start, rate, volts, before, loop)
         if self._acquisition and not self._acquisition.task.position:
             self._acquisition = replace(self._acquisition, wave=self._wave)
-
-    def _acquire(self, task: Task, start: float, rate: float, count: float) -> Acquisition:
-        return Acquisition(task, self.table, self._wave, start, rate, count)
 
     def _stop(self, task: Task) -> None:
         if task.running and task.timing:
@@ -178,7 +256,7 @@ class Device:
         """(channels, count) codes, or as many as had come when the timeout ran out."""
         if not task.timing:
             self._reserve(task)
-            return self._acquire(task, self.now, 1e3, count).codes(0, count)
+            return Acquisition(task, self.table, self._wave, self.now, 1e3, count).codes(0, count)
         if not task.running:
             self._start(task)
             try:

@@ -9,9 +9,11 @@ import numpy as np
 from nidaqmx._stubs import nidaqmx_pb2 as messages
 from nidaqmx.constants import (
     AcquisitionType,
+    ChannelType,
     FillMode,
     RegenerationMode,
     TaskMode,
+    UsageTypeAI,
     WriteRelativeTo,
 )
 from nidaqmx.error_codes import DAQmxErrors as Code
@@ -19,14 +21,31 @@ from nidaqmx.error_codes import DAQmxWarnings
 from numpy.polynomial.polynomial import polyval
 
 from innocap.errors import InnocapError
-from innocap_sim.ni_daqmx import attributes
+from innocap_sim.ni_daqmx.cards import Card
 from innocap_sim.ni_daqmx.device import Device, Dropped
-from innocap_sim.ni_daqmx.task import Refusal, Task, Timing, check_device, local_terminal, locate
+from innocap_sim.ni_daqmx.task import (
+    DEVICE,
+    Channel,
+    Refusal,
+    Task,
+    Timing,
+    check_device,
+    local_terminal,
+    locate,
+)
 
 Reply = dict[str, Any] | None
 
 _SERVICE = messages.DESCRIPTOR.services_by_name["NiDAQmx"]
 _DEFAULT_READ_COUNT = 0x31E8  # Asked by Task.read, but without a name in the stubs.
+_TERMINAL_BITS = {"RSE": 1, "NRSE": 2, "DIFF": 4, "PSEUDO_DIFF": 8}
+# Properties go by the names that NI's protocol gives them.
+_OF_SYSTEM = {
+    "DEV_NAMES": DEVICE,
+    "NIDAQ_MAJOR_VERSION": 24,
+    "NIDAQ_MINOR_VERSION": 5,
+    "NIDAQ_UPDATE_VERSION": 0,
+}
 
 
 class Service(grpc.GenericRpcHandler):
@@ -190,22 +209,22 @@ class Service(grpc.GenericRpcHandler):
         fields = request.DESCRIPTOR.fields_by_name
         known = fields["attribute"].enum_type.values_by_number.get(request.attribute_raw)
         name = known.name.partition("_ATTRIBUTE_")[2] if known else ""
-        answers: Mapping[str, Any] = attributes.SYSTEM
+        answers: Mapping[str, Any] = _OF_SYSTEM
         missing = Code.ATTR_NOT_SUPPORTED
         if "device_name" in fields:
             check_device(request.device_name)
-            answers = attributes.of_device(self._model, self._device.card)
+            answers = _of_device(self._model, self._device.card)
         elif "physical_channel" in fields:
             number, _ = locate(self._device.card, "ai", request.physical_channel)
-            answers = attributes.of_input(self._device.card, number)
+            answers = _of_input(self._device.card, number)
         elif "task" in fields:
             task, missing = self._task(request), Code.ATTRIBUTE_NOT_SUPPORTED_IN_TASK_CONTEXT
             if request.DESCRIPTOR.name.startswith(("GetTiming", "GetTrig")):
                 task.verify()
             if "channel" in fields:
-                answers = attributes.of_channel(task, task.channel(request.channel))
-            elif name in attributes.OF_TASK:
-                answers = {name: attributes.OF_TASK[name](task)}
+                answers = _of_channel(task, task.channel(request.channel))
+            elif name in _OF_TASK:
+                answers = {name: _OF_TASK[name](task)}
         if name not in answers:
             raise Refusal(missing, f"Property: {name}")
         is_enum = request.DESCRIPTOR.name.endswith("AttributeInt32Request")
@@ -214,3 +233,63 @@ class Service(grpc.GenericRpcHandler):
 
 def _order(fill_mode: int) -> Any:
     return "C" if fill_mode == FillMode.GROUP_BY_CHANNEL.value else "F"
+
+
+def _of_device(model: str, card: Card) -> dict[str, Any]:
+    return {
+        "PRODUCT_TYPE": model,
+        "PRODUCT_CATEGORY": card.category.value,
+        "SERIAL_NUM": 0x1A2B3C4,
+        "IS_SIMULATED": False,
+        "AI_PHYSICAL_CHANS": ", ".join(f"{DEVICE}/ai{n}" for n in range(card.inputs)),
+        "AO_PHYSICAL_CHANS": ", ".join(f"{DEVICE}/ao{n}" for n in range(card.outputs)),
+        "AI_SIMULTANEOUS_SAMPLING_SUPPORTED": not card.scan_rate,
+        "AI_MAX_SINGLE_CHAN_RATE": card.input_rate,
+        "AI_MAX_MULTI_CHAN_RATE": card.scan_rate or card.input_rate,
+        "AO_SAMP_CLK_SUPPORTED": True,
+        "AO_MAX_RATE": card.output_rate,
+        "AI_VOLTAGE_RNGS": [end for size in card.input_ranges for end in (-size, size)],
+        "AO_VOLTAGE_RNGS": [end for size in card.output_ranges for end in (-size, size)],
+    }
+
+
+def _of_input(card: Card, number: int) -> dict[str, Any]:
+    bits = sum(_TERMINAL_BITS[wiring.name] for wiring in card.terminals(number))
+    return {"PHYSICAL_CHAN_AI_TERM_CFGS": bits}
+
+
+def _of_channel(task: Task, channel: Channel) -> dict[str, Any]:
+    shared = {"PHYSICAL_CHAN_NAME": channel.name}
+    if task.kind == "ao":
+        return shared | {
+            "CHAN_TYPE": ChannelType.ANALOG_OUTPUT.value,
+            "AO_MAX": channel.full_scale,
+            "AO_MIN": -channel.full_scale,
+        }
+    return shared | {
+        "CHAN_TYPE": ChannelType.ANALOG_INPUT.value,
+        "AI_MEAS_TYPE": UsageTypeAI.VOLTAGE.value,
+        "AI_MAX": channel.full_scale,
+        "AI_MIN": -channel.full_scale,
+        "AI_RESOLUTION": task.card.bits,
+        "AI_TERM_CFG": (channel.terminals or task.card.terminals(0)[0]).value,
+        "AI_DEV_SCALING_COEFF": task.card.scaling(channel.number, channel.full_scale).tolist(),
+    }
+
+
+def _names(task: Task) -> str:
+    return ", ".join(channel.name for channel in task.channels)
+
+
+# Asked one at a time, since some are refused in some states.
+_OF_TASK: dict[str, Callable[[Task], Any]] = {
+    "NAME": lambda task: task.name,
+    "CHANNELS": _names,
+    "CHANNELS_TO_READ": _names,
+    "NUM_CHANS": lambda task: len(task.channels),
+    "SAMP_CLK_RATE": lambda task: task.rate,
+    "SAMP_CLK_TIMEBASE_RATE": lambda task: task.card.timebase,
+    "SAMP_CLK_TERM": lambda task: task.terminal("SampleClock"),
+    "START_TRIG_TERM": lambda task: task.terminal("StartTrigger"),
+    "AI_CONV_RATE": lambda task: task.convert_rate,
+}

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import fft
 
 from innocap.acquisition.playback import Player, Trace, longest_upload
-from innocap.acquisition.ranging import pilot_ranges
 from innocap.acquisition.resonance import Spectra
 from innocap.acquisition.safety import Peaks
 from innocap.bench import Bench, Rig
@@ -82,7 +81,7 @@ class Tones:
     def measure(self, volts: float) -> Response:
         player = self.player(Peaks(volts))
         wave, lines = self.wave(player), self.lines(player)
-        player.configure(pilot_ranges(player, lambda: player.once((wave, None))))
+        player.configure(player.pilot_ranges(lambda: player.once((wave, None))))
         trace = player.once((wave, None))
         if any(trace.clipped[1:]):
             raise InstrumentError(

@@ -9,7 +9,6 @@ from scipy import fft
 
 from innocap.acquisition import resonance
 from innocap.acquisition.probe import Response, Tones, fastest_rate, spectrum
-from innocap.acquisition.ranging import first_ranges
 from innocap.acquisition.resonance import Fits, Resonance
 from innocap.acquisition.safety import Peaks, safe_volts
 from innocap.bench import Bench, Rig, connect
@@ -151,7 +150,7 @@ def _climb(
 def _noise_gain(tones: Tones, volts: float, frequency: float) -> float:
     """Play the same tones down each path, and compare those near `frequency` on the reference."""
     player = tones.player(Peaks(volts, volts))
-    player.configure(first_ranges(player))
+    player.configure(player.first_ranges())
     wave, lines = tones.wave(player), tones.lines(player)
     lines = lines[np.abs(np.log(lines * tones.rate / wave.size / frequency)) < 1]
     played = fft.rfft(wave)[lines]
