@@ -1,5 +1,7 @@
 """The emulated cards, driven by plain `nidaqmx` calls and none of our driver."""
 
+import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
 
 import grpc
@@ -174,3 +176,17 @@ def test_misuse_gets_the_native_error_code(model, misuse, code):
 def test_an_unknown_model_lists_the_known():
     with pytest.raises(InputError, match="USB-6366"), client("USB-9999"):
         pass
+
+
+def test_it_answers_a_client_that_is_not_this_process_s_nidaqmx():
+    script = """
+import grpc
+from innocap.bench import load_bench, served
+
+with served(load_bench("sim-rlc-ni")) as emulator:
+    target = emulator.bench.generator.address.split("/")[2]
+    with grpc.insecure_channel(target, [("grpc.enable_http_proxy", 0)]) as channel:
+        print(channel.unary_unary("/nidaqmx_grpc.NiDAQmx/CreateTask")(b""))
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "_unnamedTask<0>" in ran.stdout, ran.stderr

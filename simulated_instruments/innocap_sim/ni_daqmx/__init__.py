@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import grpc
+from nidaqmx import GrpcSessionOptions
+from nidaqmx.system import System
 
 from innocap.bench import Bench
 from innocap.errors import InputError, InstrumentError
@@ -45,6 +47,10 @@ def serve(bench: Bench) -> Iterator[Emulator]:
         port = server.add_insecure_port("127.0.0.1:0")
         server.start()
         try:
+            # A first client in this process makes `nidaqmx` register the service's messages.
+            direct = [("grpc.enable_http_proxy", 0)]
+            with grpc.insecure_channel(f"127.0.0.1:{port}", direct) as channel:
+                System.remote(GrpcSessionOptions(channel, ""))
             address = f"grpc://127.0.0.1:{port}/{DEVICE}"
             yield Emulator(bench.changed({"generator.address": address}), device)
         except InstrumentError:

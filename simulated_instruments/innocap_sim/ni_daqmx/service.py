@@ -1,4 +1,8 @@
-"""NI's gRPC service, answered by an emulated card."""
+"""NI's gRPC service, answered by an emulated card.
+
+The messages are looked up by their names on the wire, among those that the installed `nidaqmx`
+has registered with protobuf. Where that package keeps them changes from release to release.
+"""
 
 import itertools
 from collections.abc import Callable, Mapping
@@ -6,7 +10,8 @@ from typing import Any
 
 import grpc
 import numpy as np
-from nidaqmx._stubs import nidaqmx_pb2 as messages
+from google.protobuf import descriptor_pool
+from google.protobuf.message_factory import GetMessageClass
 from nidaqmx.constants import (
     AcquisitionType,
     ChannelType,
@@ -36,8 +41,7 @@ from innocap_sim.ni_daqmx.task import (
 
 Reply = dict[str, Any] | None
 
-_SERVICE = messages.DESCRIPTOR.services_by_name["NiDAQmx"]
-_DEFAULT_READ_COUNT = 0x31E8  # Asked by Task.read, but without a name in the stubs.
+_DEFAULT_READ_COUNT = 0x31E8  # Asked by Task.read, but without a name in the protocol.
 _TERMINAL_BITS = {"RSE": 1, "NRSE": 2, "DIFF": 4, "PSEUDO_DIFF": 8}
 # Properties go by the names that NI's protocol gives them.
 _OF_SYSTEM = {
@@ -59,16 +63,16 @@ class Service(grpc.GenericRpcHandler):
         """Why the circuit could not be simulated, which no NI error code can say."""
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
-        name = handler_call_details.method.rpartition("/")[2]
+        _, service, name = handler_call_details.method.split("/")
+        method = descriptor_pool.Default().FindServiceByName(service).methods_by_name.get(name)
         is_query = name.startswith("Get") and "Attribute" in name
         answer = self._query if is_query else getattr(self, name, None)
-        if not answer or name not in _SERVICE.methods_by_name:
+        if not answer or not method:
             return None
-        method = _SERVICE.methods_by_name[name]
-        response = getattr(messages, method.output_type.name)
+        response = GetMessageClass(method.output_type)
         return grpc.unary_unary_rpc_method_handler(
             lambda request, context: response(**self._call(name, answer, request, context) or {}),
-            getattr(messages, method.input_type.name).FromString,
+            GetMessageClass(method.input_type).FromString,
             response.SerializeToString,
         )
 
@@ -155,10 +159,10 @@ class Service(grpc.GenericRpcHandler):
 
     def SetWriteAttributeInt32(self, request: Any) -> None:
         task, value = self._task(request), request.value_raw
-        if request.attribute_raw == messages.WRITE_ATTRIBUTE_REGEN_MODE:
+        if _property(request) == "REGEN_MODE":
             task.edit()
             task.regenerates = value == RegenerationMode.ALLOW_REGENERATION.value
-        elif request.attribute_raw == messages.WRITE_ATTRIBUTE_RELATIVE_TO:
+        elif _property(request) == "RELATIVE_TO":
             task.writes_from_first = value == WriteRelativeTo.FIRST_SAMPLE.value
         else:
             raise NotImplementedError("this write property is not emulated")
@@ -199,16 +203,14 @@ class Service(grpc.GenericRpcHandler):
             status = Code.SAMPLES_NOT_YET_AVAILABLE.value
         elif task.timing and task.rate > task.card.fastest_scan(len(task.channels)) * (1 + 1e-9):
             status = DAQmxWarnings.RATE_VIOLATES_SETTLING_TIME.value
-        flat = values.ravel(_order(request.fill_mode_raw)).tolist()
+        flat = values.ravel(_order(request.fill_mode_raw)).data
         return {"status": status, "read_array": flat, "samps_per_chan_read": values.shape[1]}
 
     def _query(self, request: Any) -> Reply:
         """Any of the Get...Attribute... calls."""
-        if request.attribute_raw == _DEFAULT_READ_COUNT:
+        fields, name = request.DESCRIPTOR.fields_by_name, _property(request)
+        if request.attribute_raw == _DEFAULT_READ_COUNT or name == "AVAIL_SAMP_PER_CHAN":
             return {"value": self._device.available(self._task(request))}
-        fields = request.DESCRIPTOR.fields_by_name
-        known = fields["attribute"].enum_type.values_by_number.get(request.attribute_raw)
-        name = known.name.partition("_ATTRIBUTE_")[2] if known else ""
         answers: Mapping[str, Any] = _OF_SYSTEM
         missing = Code.ATTR_NOT_SUPPORTED
         if "device_name" in fields:
@@ -229,6 +231,13 @@ class Service(grpc.GenericRpcHandler):
             raise Refusal(missing, f"Property: {name}")
         is_enum = request.DESCRIPTOR.name.endswith("AttributeInt32Request")
         return {"value_raw" if is_enum else "value": answers[name]}
+
+
+def _property(request: Any) -> str:
+    """The name of the property that a request gets or sets; empty if it has none."""
+    choices = request.DESCRIPTOR.fields_by_name["attribute"].enum_type.values_by_number
+    known = choices.get(request.attribute_raw)
+    return known.name.partition("_ATTRIBUTE_")[2] if known else ""
 
 
 def _order(fill_mode: int) -> Any:
@@ -281,12 +290,20 @@ def _names(task: Task) -> str:
     return ", ".join(channel.name for channel in task.channels)
 
 
+def _sample_mode(task: Task) -> Any:
+    endless = task.timing and not task.timing.finite
+    return (AcquisitionType.CONTINUOUS if endless else AcquisitionType.FINITE).value
+
+
 # Asked one at a time, since some are refused in some states.
 _OF_TASK: dict[str, Callable[[Task], Any]] = {
     "NAME": lambda task: task.name,
     "CHANNELS": _names,
     "CHANNELS_TO_READ": _names,
     "NUM_CHANS": lambda task: len(task.channels),
+    "READ_ALL_AVAIL_SAMP": lambda task: False,
+    "SAMP_QUANT_SAMP_MODE": _sample_mode,
+    "SAMP_QUANT_SAMP_PER_CHAN": lambda task: task.clock.samples,
     "SAMP_CLK_RATE": lambda task: task.rate,
     "SAMP_CLK_TIMEBASE_RATE": lambda task: task.card.timebase,
     "SAMP_CLK_TERM": lambda task: task.terminal("SampleClock"),
