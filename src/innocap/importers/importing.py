@@ -17,8 +17,7 @@ from innocap.importers.recording import unused
 from innocap.importers.selection import FileSet, counted, listing
 from innocap.importers.steps import Aligner, Steps, Symbols
 from innocap.progress import progress
-from innocap.store import Header, ReadoutSet, Record, RunWriter, Sampling
-from innocap.store.staging import Row
+from innocap.store import Header, ReadoutSet, Record, Row, RunWriter, Sampling
 
 _BATCH_BYTES = 2**25
 _LEAST_HELD = 0.9
