@@ -105,7 +105,8 @@ def test_a_file_that_is_open_elsewhere_is_waited_for(tmp_path):
     assert (tmp_path / "run/held").exists()
 
 
-def test_flushing_keeps_a_last_byte_that_windows_takes_for_the_end_of_a_text(tmp_path):
+def test_editing_keeps_a_last_byte_that_windows_takes_for_the_end_of_a_text(tmp_path):
     (tmp_path / "chunk").write_bytes(b"data\x1a")
-    disk.flush(tmp_path / "chunk")
+    with disk.edit(tmp_path / "chunk"):
+        pass
     assert (tmp_path / "chunk").read_bytes() == b"data\x1a"

@@ -8,10 +8,10 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from innocap.errors import InnocapError, InputError
 
@@ -44,14 +44,34 @@ def remedy(error: OSError) -> str:
     return "check the folder and its disk"
 
 
-def flush(path: Path) -> None:
-    """Wait until a file's contents, or the names in a folder, would survive a power cut."""
-    if not path.is_dir():
-        # In binary mode: Windows drops a last byte of 0x1A from a file that is opened as text.
-        with patiently(path.open, "r+b") as file:
-            os.fsync(file.fileno())
-    elif sys.platform != "win32":  # Windows cannot open a folder, and journals names by itself.
-        descriptor = os.open(path, os.O_RDONLY)
+def read(path: Path, size: int = -1) -> bytes:
+    """The first `size` bytes of a file; none if it is missing."""
+    try:
+        with patiently(lambda: path.open("rb")) as file:
+            return file.read(size)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+
+
+@contextmanager
+def edit(path: Path) -> Iterator[BinaryIO]:
+    """A file to change in place, made if need be. The changes then survive a power cut."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        patiently(path.touch)
+    # In binary mode: Windows drops a last byte of 0x1A from a file that is opened as text.
+    with patiently(lambda: path.open("r+b")) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def flush_folders(files: Iterable[Path], root: Path) -> None:
+    """Make the names of new files survive a power cut, and those of their folders below `root`."""
+    if sys.platform == "win32":
+        return  # Windows cannot open a folder, and journals names by itself.
+    for folder in {up for file in files for up in file.parents if up.is_relative_to(root)}:
+        descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
@@ -100,7 +120,9 @@ def _require_free(target: Path, overwrite: bool) -> None:
 
 
 def _move(finished: Path, target: Path) -> None:
-    flush(finished)
+    if finished.is_file():
+        with edit(finished):
+            pass  # Closing flushes it, whatever wrote it.
     target.parent.mkdir(parents=True, exist_ok=True)
     if target.is_file():
         shutil.copymode(target, finished)
@@ -109,7 +131,7 @@ def _move(finished: Path, target: Path) -> None:
             raise InputError(f"{target} is a folder; name a file")
         patiently(target.rmdir)
     patiently(finished.replace, target)
-    flush(target.parent)
+    flush_folders([target], target.parent)
 
 
 @contextmanager

@@ -68,8 +68,8 @@ def test_a_long_table_spans_chunks_and_shards(tmp_path):
 
 
 def test_an_unclosed_run_shows_xarray_its_published_trials(tmp_path, monkeypatch):
-    monkeypatch.setattr("innocap.store.publisher.LEAST_PAUSE", 0)
-    monkeypatch.setattr("innocap.store.publisher.PAUSE_PER_SECOND_SPENT", -1)
+    monkeypatch.setattr("innocap.store.writer.LEAST_PAUSE", 0)
+    monkeypatch.setattr("innocap.store.writer.PAUSE_PER_SECOND_SPENT", -1)
     with RunWriter.create(tmp_path / "run", runs.HEADER) as writer:
         writer.append(runs.add_point(writer), *runs.row(0))
         old_root = (tmp_path / "run/zarr.json").read_bytes()

@@ -1,29 +1,114 @@
-"""A run as its commit record tells it."""
+"""A run as its commit record tells it. The dataclasses' field names are keys of that record."""
 
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from math import nan
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
+from innocap import disk
 from innocap.errors import StoreError
-from innocap.store import disk
-from innocap.store.journal import COPIES, Entry, Journal, parse
-from innocap.store.model import (
-    FORMAT_VERSION,
-    Header,
-    Kind,
-    ReadoutSet,
-    Record,
-    Resumption,
-    Sampling,
-)
-from innocap.store.series import ChunkError, Series, Span
+from innocap.store import journal
+from innocap.store.journal import COPIES, Entry
+from innocap.store.shards import ChunkError, ShardedArray, Span
 
+FORMAT_VERSION = 1
+
+Kind = Literal["trial", "floor", "lead_in", "pilot", "rejected"]
 ROW_ARRAYS = ("codes", "readout")
+"""The arrays that have a row for each record. Symbols have one for each input."""
+
+
+@dataclass(frozen=True)
+class Header:
+    """What was known of a run when it began."""
+
+    channels: tuple[str, ...]
+    """Names of the rows of raw codes; the reference first, when there is one."""
+    reference: str | None
+    planned: int
+    """Trials in the whole run."""
+    protocol: dict[str, Any] | None
+    bench: dict[str, Any] | None
+    instruments: dict[str, Any]
+    notes: str = ""
+    source: dict[str, Any] = field(default_factory=dict)
+    """Where imported data came from."""
+
+
+@dataclass(frozen=True)
+class Resumption:
+    """A later sitting of a run, and how it differed from the first."""
+
+    time: float
+    """Unix seconds. Records with a later time were taken in this sitting, or after it."""
+    committed: int
+    """Trials that the run held when it was resumed."""
+    instruments: dict[str, Any]
+    """As `Header.instruments`."""
+    changes: dict[str, Any]
+    """The new value of each setting that differs from the header's."""
+    software: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """A point's timing in seconds and hertz, as the instruments read it back."""
+
+    steps: int
+    symbol_time: float | None
+    rate: float | None
+    """The digitiser's."""
+    carrier: float | None = None
+    samples_per_symbol: int | None = None
+    """The generator's."""
+
+
+@dataclass(frozen=True)
+class ReadoutSet:
+    """How a point's readouts were derived from its raw codes."""
+
+    name: str
+    features: tuple[str, ...]
+    taps: int = 1
+    cutoff: float | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    """One row of a point's table. Tuples are empty, or hold one entry for every channel."""
+
+    kind: Kind
+    input: int = 0
+    noise_record: int = 0
+    repeat: int = 0
+    take: int = 0
+    """Rises when the whole point is taken again; only the highest take counts."""
+    time: float = nan
+    """Unix seconds."""
+    start: float = 0.0
+    """Fractional index into the raw codes at which step 0 begins."""
+    ratio: float = 1.0
+    """Digitiser samples that really pass per nominal sample."""
+    scaling: tuple[tuple[float, ...], ...] = ()
+    """Polynomials from codes to volts, constant first."""
+    skews: tuple[float, ...] = ()
+    """Seconds by which each channel is sampled late."""
+    clipped: tuple[float, ...] = ()
+    """Fraction of the samples at either end of the range."""
+    peak: tuple[float, ...] = ()
+    """Largest fraction of the range used."""
+    note: str = ""
+
+    def name(self, point: int) -> str:
+        """The record as a message names it."""
+        kind = "trial" if self.kind == "trial" else f"{self.kind} record"
+        noise = f", noise record {self.noise_record}," if self.noise_record else ""
+        return f"{kind} {self.repeat} of input {self.input}{noise} at point {point}"
 
 
 @dataclass
@@ -39,7 +124,7 @@ class Point:
     takes: dict[int, dict[str, Any]] = field(default_factory=dict, repr=False)
     """The instruments' settings in each take, as read back."""
     records: list[Record] = field(default_factory=list, repr=False)
-    arrays: dict[str, Series] = field(default_factory=dict, repr=False)
+    arrays: dict[str, ShardedArray] = field(default_factory=dict, repr=False)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -68,9 +153,6 @@ class Point:
         within = ("readouts", self.readout_set.name) if array == "readout" else ()
         return self.path.joinpath(*within, array)
 
-    def series(self, array: str, layout: dict[str, Any]) -> Series:
-        return Series(self.folder(array), **_tuples(layout))
-
     def name(self, array: str, row: int) -> str:
         """What a row of an array belongs to, as a message names it."""
         if array == "symbols":
@@ -80,12 +162,11 @@ class Point:
     def _read(self, array: str, row: int) -> NDArray[Any] | None:
         if not self.has(array, row):
             return None
-        series = self.arrays[array]
         try:
-            return series.read(row)
+            return self.arrays[array].read(row)
         except ChunkError as error:
             raise StoreError(
-                f"{self.name(array, row)} is damaged: {series.file(row // series.slots)} {error}; "
+                f"{self.name(array, row)} is damaged: {error.file} {error}; "
                 "`innocap verify` lists all damage, and `innocap run --resume` takes damaged "
                 "trials again"
             ) from None
@@ -99,7 +180,7 @@ class Point:
                 self.records.append(Record(**_tuples(fields)))
                 self.take = max(self.take, self.records[-1].take)
             case {"array": array, "layout": layout}:
-                self.arrays[array] = self.series(array, layout)
+                self.arrays[array] = ShardedArray(self.folder(array), **_tuples(layout))
             case {"input": input, "symbols": span}:
                 self.arrays["symbols"].spans[input] = Span(*span)
             case {"take": take, "settings": settings}:
@@ -129,16 +210,6 @@ class Run:
         """Trials that count, to set beside `header.planned`."""
         return sum(len(point.rows("trial")) for point in self.points)
 
-    @classmethod
-    def replay(cls, journal: Journal) -> "Run":
-        entries = (entry for line in journal.lines for entry in parse(line))
-        first = next(entries)
-        _check_version(journal.root, first["format_version"])
-        run = cls(journal.root, Header(**_tuples(first["header"])), first["software"])
-        for entry in entries:
-            run.apply(entry)
-        return run
-
     def apply(self, entry: Entry) -> None:
         self.seal = entry.get("seal")
         match entry:
@@ -156,7 +227,22 @@ class Run:
 
 def open_run(path: str | PathLike[str]) -> Run:
     """Open a stored run to read. It may be unfinished, or still being written."""
-    return Run.replay(open_journal(path))
+    root = Path(path).resolve()
+    # A later format may keep its commits elsewhere. Damage to this file is for `verify` to tell.
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        _check_version(root, json.loads(disk.read(root / "zarr.json"))["attributes"])
+    entries = (entry for line in journal.read(root) for entry in journal.parse(line))
+    first = next(entries, None)
+    if first is None:
+        cause = f"has no commit record ({COPIES[0]})" if root.exists() else "does not exist"
+        raise StoreError(
+            f"{path} {cause}; give a folder written by `innocap run` or `innocap import`"
+        )
+    _check_version(root, first)
+    run = Run(root, Header(**_tuples(first["header"])), first["software"])
+    for entry in entries:
+        run.apply(entry)
+    return run
 
 
 def holds_run(path: str | PathLike[str]) -> bool:
@@ -164,24 +250,8 @@ def holds_run(path: str | PathLike[str]) -> bool:
     return any(b"\n" in disk.read(Path(path, name)) for name in COPIES)
 
 
-def open_journal(path: str | PathLike[str]) -> Journal:
-    root = Path(path).resolve()
-    # A later format may keep its commits elsewhere. Damage to this file is for `verify` to tell.
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        _check_version(
-            root, json.loads(disk.read(root / "zarr.json"))["attributes"]["format_version"]
-        )
-    journal = Journal.read(root)
-    if not journal.lines:
-        cause = f"has no commit record ({COPIES[0]})" if root.exists() else "does not exist"
-        raise StoreError(
-            f"{path} {cause}; give a folder written by `innocap run` or `innocap import`"
-        )
-    return journal
-
-
-def _check_version(root: Path, version: int) -> None:
-    if version > FORMAT_VERSION:
+def _check_version(root: Path, described: dict[str, Any]) -> None:
+    if (version := described["format_version"]) > FORMAT_VERSION:
         raise StoreError(
             f"{root} is in store format version {version}, newer than the version "
             f"{FORMAT_VERSION} that this innocap reads; upgrade innocap"

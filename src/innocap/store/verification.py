@@ -6,12 +6,10 @@ from os import PathLike
 
 from google_crc32c import value as crc32c
 
-from innocap.store import disk
-from innocap.store.journal import Journal
-from innocap.store.model import Kind
-from innocap.store.publisher import stale_indices
-from innocap.store.reader import ROW_ARRAYS, Point, Run, open_journal
-from innocap.store.series import ChunkError
+from innocap import disk
+from innocap.store import journal
+from innocap.store.reader import ROW_ARRAYS, Kind, Point, Run, open_run
+from innocap.store.shards import ChunkError
 
 
 @dataclass(frozen=True)
@@ -31,35 +29,34 @@ class Damage:
 
 def verify(path: str | PathLike[str]) -> tuple[Run, list[Damage]]:
     """Read all that was committed. An unfinished or killed run is not damaged."""
-    journal = open_journal(path)
-    run = Run.replay(journal)
+    run = open_run(path)
     damage = [found for point in run.points for found in _lost(run, point)]
     explained = {found.file for found in damage}
-    for file in _rebuildable(run, journal):
+    for file in [*journal.damaged_copies(run.path), *_unlike_seal(run)]:
         if file not in explained:
             damage.append(Damage(f"{file} is missing or altered, but no trial is lost", file))
     return run, damage
 
 
 def _lost(run: Run, point: Point) -> Iterator[Damage]:
-    for array, series in point.arrays.items():
-        for row in series.spans:
+    for name, array in point.arrays.items():
+        for row in array.spans:
             try:
-                series.chunk(row)
+                array.chunk(row)
             except ChunkError as error:
-                file = series.file(row // series.slots).relative_to(run.path).as_posix()
-                where = f"{point.name(array, row)}: {file} {error}", file, point.index, array, row
-                if array in ROW_ARRAYS:
+                file = error.file.relative_to(run.path).as_posix()
+                where = f"{point.name(name, row)}: {file} {error}", file, point.index, name, row
+                if name in ROW_ARRAYS:
                     r = point.records[row]
                     yield Damage(*where, r.kind, r.input, r.noise_record, r.repeat)
                 else:
                     yield Damage(*where, input=row)
 
 
-def _rebuildable(run: Run, journal: Journal) -> Iterator[str]:
-    yield from journal.damaged_copies()
+def _unlike_seal(run: Run) -> Iterator[str]:
     if run.seal is None:
-        return  # Until a writer closes, the files for other readers may lag behind.
+        return  # Until a writer closes, the view may lag behind.
     yield from (name for name, crc in run.seal.items() if crc32c(disk.read(run.path / name)) != crc)
     for point in run.points:
-        yield from (file.relative_to(run.path).as_posix() for file in stale_indices(point))
+        for array in point.arrays.values():
+            yield from (file.relative_to(run.path).as_posix() for file, _ in array.stale_indices())

@@ -1,176 +1,207 @@
-"""What other zarr readers need: metadata and the record table, derived from the commit record."""
+"""The view: the metadata and record tables that other zarr readers need.
 
-import gzip
+It is derived from the commit record. zarr makes each file in memory, and it is put on disk here,
+since zarr does not flush.
+"""
+
 import json
-import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from google_crc32c import value as crc32c
 from numpy.typing import NDArray
 
-from innocap.store.model import FORMAT_VERSION
-from innocap.store.reader import ROW_ARRAYS, Point, Run
-from innocap.store.series import BLOSC, Series, checksummed
+from innocap import disk
+from innocap.store.reader import FORMAT_VERSION, ROW_ARRAYS, Point, Run
+from innocap.store.shards import BLOSC, ShardedArray
 
+NODE = "zarr.json"
+PARTIAL = ".partial"
 TABLE_CHUNK = 1024
 """Fixed, so that metadata from before a kill still fits chunks that were written after it."""
 
-BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
-CRC = {"name": "crc32c"}
-GZIP = {"name": "gzip", "configuration": {"level": 1}}
-
-# Field of Record: dtype, units, description.
+# Field of Record: dtype, description, units.
 COLUMNS = {
-    "kind": ("O", None, "trial, floor, lead_in, pilot or rejected"),
-    "input": ("i8", None, "position along the input dimension of symbols"),
-    "noise_record": ("i8", None, "noise record of the crossed design"),
-    "repeat": ("i8", None, "repeat of the input and noise record"),
-    "take": ("i8", None, "only the highest take counts"),
-    "time": ("f8", "seconds since 1970-01-01", "when the record was taken, UTC"),
-    "start": ("f8", "1", "fractional sample at which step 0 begins"),
-    "ratio": ("f8", "1", "samples that really pass per nominal sample"),
-    "note": ("O", None, "remark"),
+    "kind": ("T", "trial, floor, lead_in, pilot or rejected", ""),
+    "input": ("i8", "position along the input dimension of symbols", ""),
+    "noise_record": ("i8", "noise record of the crossed design", ""),
+    "repeat": ("i8", "repeat of the input and noise record", ""),
+    "take": ("i8", "only the highest take counts", ""),
+    "time": ("f8", "when the record was taken, UTC", "seconds since 1970-01-01"),
+    "start": ("f8", "fractional sample at which step 0 begins", "1"),
+    "ratio": ("f8", "samples that really pass per nominal sample", "1"),
+    "note": ("T", "remark", ""),
 }
 CHANNEL_COLUMNS = {
-    "scaling": ("V", "volts are the sum over power of scaling * codes**power"),
-    "skews": ("s", "how late the channel is sampled"),
-    "clipped": ("1", "fraction of the samples at either end of the range"),
-    "peak": ("1", "largest fraction of the range used"),
+    "scaling": ("volts are the sum over power of scaling * codes**power", "V"),
+    "skews": ("how late the channel is sampled", "s"),
+    "clipped": ("fraction of the samples at either end of the range", "1"),
+    "peak": ("largest fraction of the range used", "1"),
 }
+
+Files = dict[str, Any]
+"""A zarr store in memory, which holds one group or array."""
 
 
 class View:
-    """The zarr nodes and table chunks of one point."""
+    """A run's view, as one writer has brought it up to date."""
 
-    def __init__(self, run: Run, point: Point) -> None:
-        self.nodes: dict[Path, dict[str, Any]] = {}
-        self.chunks: dict[Path, bytes] = {}
-        described = {"coords": point.coords, **asdict(point.sampling), "take": point.take}
-        self.nodes[point.path] = _group(**described, settings=point.takes)
-        self._labels(point.path / "channel", run.header.channels)
-        self._table(point, len(run.header.channels))
-        for array, series in point.arrays.items():
-            self._series(run, point, array, series)
+    def __init__(self) -> None:
+        self.checksums: dict[str, int] = {}
+        """Of each file, by its path within the run."""
+        self.current: set[int] = set()
+        """Points that have not changed since the last refresh."""
+        self._nodes: dict[str, Any] = {}
 
-    def _table(self, point: Point, channels: int) -> None:
-        records = point.records
-        for name, (dtype, units, text) in COLUMNS.items():
-            values = np.array([getattr(record, name) for record in records], dtype)
-            # xarray keeps a dimension's name for its own labels.
-            folder = point.path / ("input_index" if name == "input" else name)
-            self._column(folder, values, ["record"], _about(text, units))
-        for name, (units, text) in CHANNEL_COLUMNS.items():
-            cells = [getattr(record, name) for record in records]
-            if any(cells):
-                dims = ["record", "channel", "power"]
-                values = _padded(cells, channels, polynomials=name == "scaling")
-                self._column(point.path / name, values, dims[: values.ndim], _about(text, units))
-        for array in ROW_ARRAYS:
-            held = np.array([point.has(array, row) for row in range(len(records))], bool)
-            about = _about(f"false where {array} holds only its fill value")
-            self._column(point.path / f"has_{array}", held, ["record"], about)
-
-    def _series(self, run: Run, point: Point, array: str, series: Series) -> None:
-        rows = len(point.records)
-        measured = run.header.protocol is not None  # Imported values keep their source's units.
-        if array == "codes":
-            dims, about = ["record", "channel", "sample"], _about("raw codes; see scaling", "1")
-        elif array == "symbols":
-            rows = max(series.spans, default=-1) + 1
-            dims = ["input", "step", "input_channel"][: 1 + len(series.shape)]
-            about = _about("input symbols", "1" if measured else None)
-        else:
-            dims, about = (
-                ["record", "step", "feature"],
-                _about("readout", "V" if measured else None),
-            )
-            group, made = series.folder.parent, point.readout_set
-            self.nodes[group.parent] = _group()
-            self.nodes[group] = _group(taps=made.taps, cutoff=made.cutoff)
-            self._labels(group / "feature", made.features)
-        dtype = series.stored_dtype
-        blosc = {**BLOSC, "shuffle": "bitshuffle", "typesize": dtype.itemsize}
-        compress = [{"name": "blosc", "configuration": blosc}] if series.compressed else []
-        shards = {
-            "chunk_shape": [1, *series.shape],
-            "codecs": [BYTES, *compress, CRC],
-            "index_codecs": [BYTES, CRC],
-            "index_location": "start",
-        }
-        codecs = [{"name": "sharding_indexed", "configuration": shards}]
-        shape = (rows, *series.shape)
-        self.nodes[series.folder] = _array(shape, series.slots, dtype, codecs, dims, about)
-
-    def _labels(self, folder: Path, names: Sequence[str]) -> None:
-        if names:
-            self._column(folder, np.array(names, object), [folder.name], {})
-
-    def _column(
-        self, folder: Path, values: NDArray[Any], dims: list[str], about: dict[str, str]
-    ) -> None:
-        text = values.dtype == object
-        codecs = [{"name": "vlen-utf8", "configuration": {}} if text else BYTES, GZIP, CRC]
-        self.nodes[folder] = _array(values.shape, TABLE_CHUNK, values.dtype, codecs, dims, about)
-        for number, first in enumerate(range(0, len(values), TABLE_CHUNK)):
-            part = values[first : first + TABLE_CHUNK]
-            chunk = np.full((TABLE_CHUNK, *values.shape[1:]), _fill(values.dtype), values.dtype)
-            chunk[: len(part)] = part
-            data = _vlen_utf8(chunk) if text else chunk.astype(chunk.dtype.newbyteorder("<")).data
-            file = folder.joinpath("c", str(number), *"0" * (values.ndim - 1))
-            self.chunks[file] = checksummed(gzip.compress(data, 1, mtime=0))
+    def refresh(self, run: Run) -> None:
+        """Bring the files up to date, durably."""
+        files: dict[str, bytes] = {}
+        for point in run.points:
+            if point.index in self.current:
+                continue
+            for array in point.arrays.values():
+                for path, index in array.stale_indices():
+                    with disk.edit(path) as shard:
+                        shard.write(index)
+            for folder, made in _point_nodes(run, point):
+                name = folder.relative_to(run.path).as_posix()
+                files |= {f"{name}/{key}": data.to_bytes() for key, data in made.items()}
+                self._nodes[name] = json.loads(files[f"{name}/{NODE}"])
+        # The root repeats every node and moves last, which takes readers to a consistent whole.
+        root = json.loads(_group(**root_attributes(run))[NODE].to_bytes())
+        listed = {"kind": "inline", "must_understand": False, "metadata": self._nodes}
+        files[NODE] = json.dumps(root | {"consolidated_metadata": listed}).encode()
+        _replace(run.path, files)
+        self.checksums |= {name: crc32c(data) for name, data in files.items()}
+        self.current = {point.index for point in run.points}
 
 
-def root_node(run: Run, nodes: dict[Path, dict[str, Any]]) -> dict[str, Any]:
-    """The top group. It repeats every node, so one rename moves readers to a consistent whole."""
+def root_attributes(run: Run) -> dict[str, Any]:
     about = {"format": "innocap", "format_version": FORMAT_VERSION, "software": run.software}
-    listed = {folder.relative_to(run.path).as_posix(): node for folder, node in nodes.items()}
-    consolidated = {"kind": "inline", "must_understand": False, "metadata": listed}
-    return _group(**about, **asdict(run.header)) | {"consolidated_metadata": consolidated}
+    return about | asdict(run.header)
 
 
-def encode(node: dict[str, Any]) -> bytes:
-    return json.dumps(node).encode()
+def _replace(root: Path, files: dict[str, bytes]) -> None:
+    """Flush each changed file under another name, then rename them in order."""
+
+    def write(name: str) -> None:
+        with disk.edit(root / f"{name}{PARTIAL}") as file:
+            file.write(files[name])
+            file.truncate()
+
+    changed = [name for name, data in files.items() if disk.read(root / name) != data]
+    # Side by side, since a file system serves all who wait with one write to its journal.
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, changed))
+    for name in changed:
+        disk.patiently((root / f"{name}{PARTIAL}").replace, root / name)
+    disk.flush_folders([root / name for name in changed], root)
 
 
-def _group(**attributes: Any) -> dict[str, Any]:
-    return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+def _point_nodes(run: Run, point: Point) -> Iterator[tuple[Path, Files]]:
+    described = {"coords": point.coords, **asdict(point.sampling), "take": point.take}
+    yield point.path, _group(**described, settings=point.takes)
+    if point.records:
+        yield point.path / "channel", _column(_texts(run.header.channels), ["channel"])
+        for name, column in _table(point, len(run.header.channels)):
+            yield point.path / name, column
+    measured = run.header.protocol is not None  # Imported values keep their source's units.
+    for name, array in point.arrays.items():
+        rows = len(point.records)
+        if name == "codes":
+            dims, about = ["record", "channel", "sample"], ("raw codes; see scaling", "1")
+        elif name == "symbols":
+            rows = max(array.spans, default=-1) + 1
+            dims, about = (
+                ["input", "step", "input_channel"],
+                ("input symbols", "1" if measured else ""),
+            )
+        else:
+            dims, about = ["record", "step", "feature"], ("readout", "V" if measured else "")
+            group, made = array.folder.parent, point.readout_set
+            yield group.parent, _group()
+            yield group, _group(taps=made.taps, cutoff=made.cutoff)
+            yield group / "feature", _column(_texts(made.features), ["feature"])
+        yield array.folder, _sharded(array, rows, dims, *about)
 
 
-def _array(
-    shape: tuple[int, ...],
-    rows: int,
-    dtype: np.dtype[Any],
-    codecs: Sequence[object],
-    dims: list[str],
-    about: dict[str, str],
-) -> dict[str, Any]:
-    return {
-        "zarr_format": 3,
-        "node_type": "array",
-        "shape": shape,
-        "data_type": "string" if dtype.kind == "O" else dtype.name,
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [rows, *shape[1:]]}},
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
-        "fill_value": _fill(dtype),
-        "codecs": codecs,
-        "dimension_names": dims,
-        "attributes": about,
-    }
+def _table(point: Point, channels: int) -> Iterator[tuple[str, Files]]:
+    for name, (dtype, text, units) in COLUMNS.items():
+        cells = [getattr(record, name) for record in point.records]
+        values = _texts(cells) if dtype == "T" else np.array(cells, dtype)
+        # xarray keeps a dimension's name for its own labels.
+        yield "input_index" if name == "input" else name, _column(values, ["record"], text, units)
+    for name, (text, units) in CHANNEL_COLUMNS.items():
+        cells = [getattr(record, name) for record in point.records]
+        if any(cells):
+            values = _padded(cells, channels, polynomials=name == "scaling")
+            yield name, _column(values, ["record", "channel", "power"], text, units)
+    for array in ROW_ARRAYS:
+        held = np.array([point.has(array, row) for row in range(len(point.records))])
+        text = f"false where {array} holds only its fill value"
+        yield f"has_{array}", _column(held, ["record"], text)
 
 
-def _about(text: str, units: str | None = None) -> dict[str, str]:
-    return {"long_name": text} | ({"units": units} if units else {})
+def _group(**attributes: Any) -> Files:
+    import zarr
+
+    files: Files = {}
+    zarr.create_group(files, attributes=attributes)
+    return files
 
 
-def _fill(dtype: np.dtype[Any]) -> str | int:
-    """What zarr shows for a chunk that is absent: never a plausible zero."""
-    if dtype.kind in "iu":
-        return int(np.iinfo(dtype).min or np.iinfo(dtype).max)
-    fills: dict[str, str | int] = {"f": "NaN", "b": False, "O": ""}
-    return fills[dtype.kind]
+def _column(values: NDArray[Any], dims: list[str], text: str = "", units: str = "") -> Files:
+    import zarr
+    from zarr.codecs import Crc32cCodec, GzipCodec
+
+    files: Files = {}
+    zarr.create_array(
+        files,
+        data=values,
+        chunks=(TABLE_CHUNK, *values.shape[1:]),
+        compressors=[GzipCodec(level=1), Crc32cCodec()],
+        config={"write_empty_chunks": True},  # So that a missing file is always damage.
+        **_described(values.dtype, dims[: values.ndim], text, units),
+    )
+    return files
+
+
+def _sharded(array: ShardedArray, rows: int, dims: list[str], text: str, units: str) -> Files:
+    """The metadata of an array whose shards are already on disk."""
+    import zarr
+    from zarr.codecs import BloscCodec, Crc32cCodec
+
+    files: Files = {}
+    shards: Any = {"shape": (array.slots, *array.shape), "index_location": "start"}
+    blosc = BloscCodec(shuffle="bitshuffle", typesize=array.stored_dtype.itemsize, **BLOSC)
+    zarr.create_array(
+        files,
+        shape=(rows, *array.shape),
+        dtype=array.stored_dtype,
+        chunks=(1, *array.shape),
+        shards=shards,
+        compressors=[blosc, Crc32cCodec()] if array.compressed else [Crc32cCodec()],
+        **_described(array.stored_dtype, dims[: 1 + len(array.shape)], text, units),
+    )
+    return files
+
+
+def _described(dtype: np.dtype[Any], dims: list[str], text: str, units: str) -> dict[str, Any]:
+    """An array's labels, and what zarr shows for an absent chunk: never a plausible zero."""
+    fill = {"f": np.nan, "b": False, "T": ""}.get(dtype.kind)
+    if fill is None:
+        fill = np.iinfo(dtype).min if dtype.kind == "i" else np.iinfo(dtype).max
+    about = {key: value for key, value in [("long_name", text), ("units", units)] if value}
+    return {"fill_value": fill, "dimension_names": dims, "attributes": about}
+
+
+def _texts(texts: Iterable[str]) -> NDArray[Any]:
+    """An array of strings. A file's name may hold bytes that are not text."""
+    return np.array([text.encode(errors="backslashreplace").decode() for text in texts], "T")
 
 
 def _padded(cells: list[tuple[Any, ...]], channels: int, polynomials: bool) -> NDArray[np.float64]:
@@ -183,8 +214,3 @@ def _padded(cells: list[tuple[Any, ...]], channels: int, polynomials: bool) -> N
     values = np.full((len(cells), channels, *tail), np.nan)
     values[[bool(cell) for cell in cells]] = [cell for cell in cells if cell]
     return values
-
-
-def _vlen_utf8(texts: NDArray[Any]) -> bytes:
-    items = [text.encode(errors="backslashreplace") for text in texts]
-    return struct.pack("<I", len(items)) + b"".join(struct.pack("<I", len(b)) + b for b in items)

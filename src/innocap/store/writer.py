@@ -1,71 +1,90 @@
 """Writing a run: arrays first, flushed; then the commit that makes them count."""
 
+import math
 import platform
 import re
+import shutil
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
+from innocap import disk
 from innocap.errors import StoreError
-from innocap.store import disk, journal
-from innocap.store.journal import Entry, Journal
-from innocap.store.model import FORMAT_VERSION, Header, ReadoutSet, Record, Resumption, Sampling
-from innocap.store.publisher import Publisher
-from innocap.store.reader import Run, holds_run, open_journal, open_run
-from innocap.store.staging import Batch, Row
+from innocap.store import journal
+from innocap.store.journal import Entry
+from innocap.store.reader import (
+    FORMAT_VERSION,
+    ROW_ARRAYS,
+    Header,
+    Point,
+    ReadoutSet,
+    Record,
+    Resumption,
+    Sampling,
+    holds_run,
+    open_run,
+)
+from innocap.store.shards import ShardedArray, Span, layout_for
 from innocap.store.verification import Damage, verify
+from innocap.store.view import CHANNEL_COLUMNS, View
 
 LOCK = "writer.lock"
+SPARE_BYTES = 16 * 2**20
+LEAST_PAUSE = 5.0
+"""Seconds between refreshes of the view."""
+PAUSE_PER_SECOND_SPENT = 50
+"""Keeps refreshing to a small share of the time, however long the run grows."""
+
+Row = tuple[Record, NDArray[Any] | None, NDArray[Any] | None]
+"""A record with its codes (channels, samples) and its readout (steps, features)."""
 
 
 class RunWriter:
     """The one writer of a run. Threads may share it, and each change is durable on return."""
 
-    run: Run
-    """All that has been committed."""
-
     def __init__(self, root: Path, held: ExitStack) -> None:
-        self._held = held
-        self._flusher = held.enter_context(disk.Flusher())
+        self.run = open_run(root)
+        """All that has been committed."""
+        self._pool = held.enter_context(ThreadPoolExecutor(thread_name_prefix="innocap-write"))
+        self._held = held.pop_all()
         self._turn = threading.RLock()
-        self._publisher = Publisher(self._flusher)
+        self._view = View()
+        self._refresh_due = time.monotonic() + LEAST_PAUSE
         self._changed = False
         self._broke_off = False
         self._closed = False
-        self.run = open_run(root)
 
     @classmethod
     def create(cls, path: str | PathLike[str], header: Header, nbytes: int = 0) -> Self:
         """Begin a run in a new or empty folder, if the `nbytes` expected will fit."""
         root = Path(path).resolve()
         require_empty(root)
-        disk.require_space(root, nbytes)
+        require_space(root, nbytes)
         root.mkdir(parents=True, exist_ok=True)
         with _locked(root) as held:
             require_empty(root)
-            Journal(root, []).mend()
+            journal.mend(root)
             first = {"format_version": FORMAT_VERSION, "software": _versions()}
             journal.commit(root, [first | {"header": asdict(header)}])
-            writer = cls(root, held)
-            with writer._change("the header"):
-                writer._publisher.publish(writer.run)
-                writer._flusher.flush([root.parent])
-            writer._held = held.pop_all()
-        return writer
+            View().refresh(open_run(root))
+            disk.flush_folders([root], root.parent)
+            return cls(root, held)
 
     @classmethod
     def resume(cls, path: str | PathLike[str]) -> Self:
         """Take over a run. Nothing on disk changes until something is written."""
-        root = open_journal(path).root
+        root = open_run(path).path
         with _locked(root) as held:
-            return cls(root, held.pop_all())
+            return cls(root, held)
 
     def add_point(
         self, coords: Mapping[str, float], sampling: Sampling, readout_set: ReadoutSet
@@ -112,16 +131,20 @@ class RunWriter:
         """
         what = rows[0][0].name(point) if rows else f"the symbols of point {point}"
         with self._change(what):
-            inputs, trials = (Batch(self.run, self.run.points[point]) for _ in range(2))
-            # An imported input can be as large as its trial, so the two are written side by side.
-            beside = self._flusher.submit(inputs.add_symbols, symbols or {})
-            try:
-                trials.add_rows(rows)
-            finally:
-                beside.result()
-            if entries := inputs.entries + trials.entries:
-                self._flusher.flush(inputs.paths | trials.paths)
-                self._commit(entries)
+            stored = self.run.points[point]
+            records = [self._fields(record) for record, _, _ in rows]
+            arrays = {"symbols": _new_symbols(stored, symbols or {}), "codes": {}, "readout": {}}
+            for row, (_, *given) in enumerate(rows, len(stored.records)):
+                for name, values in zip(ROW_ARRAYS, given, strict=True):
+                    if values is not None:
+                        arrays[name][row] = values
+            entries, spans = self._write(stored, arrays)
+            entries += [{"input": i, "symbols": at} for i, at in spans.pop("symbols", {}).items()]
+            for row, record in enumerate(records, len(stored.records)):
+                chunks = {name: at[row] for name, at in spans.items() if row in at}
+                entries.append({"record": record, **chunks})
+            if entries:
+                self._commit([{"point": stored.index, **entry} for entry in entries])
 
     def reject_damaged(self) -> list[Damage]:
         """Give up what `verify` cannot read, so that it is taken again, and rebuild the rest.
@@ -145,7 +168,8 @@ class RunWriter:
             try:
                 if self._changed and not self._closed:
                     with self._change("the zarr metadata"):
-                        self._commit([{"seal": self._publisher.publish(self.run)}])
+                        self._view.refresh(self.run)
+                        self._commit([{"seal": self._view.checksums}])
             finally:
                 self._closed = True
 
@@ -165,10 +189,10 @@ class RunWriter:
                 raise StoreError(f"cannot store {what}: {self.run.path} has been closed")
             try:
                 if self._broke_off or not self._changed:
-                    Journal.read(self.run.path).mend()
+                    journal.mend(self.run.path)
                 if self._broke_off:
                     self.run = open_run(self.run.path)
-                    self._publisher.current.clear()
+                    self._view.current.clear()
                 self._changed = self._broke_off = True
                 yield
                 self._broke_off = False
@@ -182,10 +206,74 @@ class RunWriter:
     def _commit(self, entries: list[Entry]) -> None:
         for entry in journal.commit(self.run.path, entries):
             self.run.apply(entry)
-            self._publisher.current.discard(entry.get("point", -1))
-        if self.run.seal is None and time.monotonic() > self._publisher.due:
+            self._view.current.discard(entry.get("point", -1))
+        if self.run.seal is None and (began := time.monotonic()) > self._refresh_due:
             with suppress(OSError):  # No trial depends on it, and `close` tries again.
-                self._publisher.publish(self.run)
+                self._view.refresh(self.run)
+            now = time.monotonic()
+            self._refresh_due = now + max(LEAST_PAUSE, PAUSE_PER_SECOND_SPENT * (now - began))
+
+    def _write(
+        self, point: Point, arrays: dict[str, dict[int, NDArray[Any]]]
+    ) -> tuple[list[Entry], dict[str, dict[int, Span]]]:
+        """Put rows on disk. Gives the entries that declare new arrays, and where each row lies."""
+        declared, targets = [], {}
+        for name, rows in arrays.items():
+            if not rows:
+                continue
+            array = point.arrays.get(name)
+            if array is None:
+                layout = self._layout(point, name, next(iter(rows.values())))
+                declared.append({"array": name, "layout": layout})
+                array = ShardedArray(point.folder(name), **layout)
+            for values in rows.values():
+                if (values.shape, values.dtype.name) != (array.shape, array.dtype):
+                    raise StoreError(
+                        f"point {point.index} holds {name} as {array.dtype} {array.shape}, "
+                        f"so it cannot take {values.dtype} {values.shape}"
+                    )
+            targets[name] = array
+        # Side by side, since each waits for the disk. None is left running if another fails.
+        jobs = {
+            name: self._pool.submit(array.write, arrays[name], self.run.path)
+            for name, array in targets.items()
+        }
+        wait(jobs.values())
+        return declared, {name: job.result() for name, job in jobs.items()}
+
+    def _layout(self, point: Point, name: str, first: NDArray[Any]) -> dict[str, Any]:
+        shape = {
+            "codes": (len(self.run.header.channels), *first.shape[-1:]),
+            "readout": (point.sampling.steps, len(point.readout_set.features)),
+            "symbols": (point.sampling.steps, *first.shape[1:2]),
+        }[name]
+        if first.shape != shape or not first.size or first.dtype.kind not in "iuf":
+            raise StoreError(
+                f"the {name} of point {point.index} must be real numbers of shape {shape}, "
+                f"not {first.dtype} {first.shape}"
+            )
+        return layout_for(first)
+
+    def _fields(self, record: Record) -> dict[str, Any]:
+        channels = self.run.header.channels
+        for name in CHANNEL_COLUMNS:
+            if len(getattr(record, name)) not in (0, len(channels)):
+                raise StoreError(f"a record's {name} needs an entry for each of {channels}")
+        fields = dict(vars(record))
+        if math.isnan(record.time):
+            del fields["time"]  # JSON has no NaN.
+        return fields
+
+
+def require_space(path: str | PathLike[str], nbytes: int) -> None:
+    """Refuse unless `nbytes` more will fit at `path`, which need not exist yet."""
+    path = Path(path).resolve()
+    free = shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
+    if (needed := nbytes + SPARE_BYTES) > free:
+        raise StoreError(
+            f"the run needs up to {needed / 1e6:,.0f} MB, and the disk of {path} has "
+            f"{free / 1e6:,.0f} MB free; free some space, use another disk or take fewer trials"
+        )
 
 
 def require_empty(root: Path) -> None:
@@ -198,6 +286,20 @@ def require_empty(root: Path) -> None:
     leftovers = {LOCK, *journal.COPIES}
     if root.is_file() or (root.exists() and any(p.name not in leftovers for p in root.iterdir())):
         raise StoreError(f"{root} exists and is not an empty folder; choose another")
+
+
+def _new_symbols(point: Point, symbols: Mapping[int, NDArray[Any]]) -> dict[int, NDArray[Any]]:
+    new = {}
+    for input, given in symbols.items():
+        stored = point.symbols(input)
+        if stored is None:
+            new[input] = given
+        elif not np.array_equal(stored, given, equal_nan=True):
+            raise StoreError(
+                f"{point.name('symbols', input)} was stored with other symbols; "
+                "put back the symbols that the run began with, or begin a new run"
+            )
+    return new
 
 
 def _locked(root: Path) -> ExitStack:

@@ -1,13 +1,13 @@
 """A growing zarr array of equal rows, each one checksummed chunk in an append-only shard.
 
-zarr-python does not flush, reads a lost chunk as its fill value, and spends a millisecond on each
-call. So the chunks are written and read here, and found through the commit record alone.
+zarr-python cannot append to a shard, does not flush, and reads a lost chunk as its fill value.
+So the chunks are written and read here, and found through the commit record alone.
 """
 
 import os
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,13 +15,16 @@ import numpy as np
 from google_crc32c import value as crc32c
 from numpy.typing import NDArray
 
-from innocap.store import disk
+from innocap import disk
 
 SHARD_BYTES = 2**18
 """Rows smaller than this share a file, which spreads the cost of making and flushing it."""
 MOST_SLOTS = 256
 MOST_BLOSC_BYTES = 2**30
 BLOSC: dict[str, Any] = {"cname": "lz4", "clevel": 5, "blocksize": 0}
+CHECKSUM_BYTES = 4
+ABSENT = 2**64 - 1
+"""The offset and size that a shard's index gives for an empty slot."""
 
 
 class Span(NamedTuple):
@@ -35,10 +38,9 @@ class Span(NamedTuple):
 class ChunkError(Exception):
     """A committed row cannot be read back; the message says why."""
 
-
-def checksummed(data: bytes) -> bytes:
-    """Zarr's crc32c codec."""
-    return data + struct.pack("<I", crc32c(data))
+    def __init__(self, file: Path, why: str) -> None:
+        super().__init__(why)
+        self.file = file
 
 
 def layout_for(row: NDArray[Any]) -> dict[str, Any]:
@@ -52,7 +54,9 @@ def layout_for(row: NDArray[Any]) -> dict[str, Any]:
 
 
 @dataclass
-class Series:
+class ShardedArray:
+    """One of a point's large arrays: its layout, and where each committed row lies."""
+
     folder: Path
     shape: tuple[int, ...]
     """Of one row."""
@@ -69,29 +73,36 @@ class Series:
     def file(self, shard: int) -> Path:
         return self.folder.joinpath("c", str(shard), *"0" * len(self.shape))
 
-    def shard_spans(self, shard: int) -> Iterator[Span | None]:
-        return map(self.spans.get, range(shard * self.slots, (shard + 1) * self.slots))
-
     def index(self, shard: int) -> bytes:
         """What a shard must start with for zarr to find the committed rows in it."""
-        table = np.full((self.slots, 2), 2**64 - 1, "<u8")
-        for slot, span in enumerate(self.shard_spans(shard)):
-            if span:
-                table[slot] = span.offset, span.size + 4
-        return checksummed(table.tobytes())
+        table = np.full((self.slots, 2), ABSENT, "<u8")
+        for slot in range(self.slots):
+            if span := self.spans.get(shard * self.slots + slot):
+                table[slot] = span.offset, span.size + CHECKSUM_BYTES
+        return table.tobytes() + _packed(crc32c(table.tobytes()))
 
-    def write(self, shard: int, rows: dict[int, NDArray[Any]]) -> dict[int, Span]:
-        """Add rows after whatever the shard holds. They count once their spans are committed."""
+    def stale_indices(self) -> Iterator[tuple[Path, bytes]]:
+        """The shards that do not start with the index of their committed rows, and that index."""
+        for shard in range(max(self.spans, default=-1) // self.slots + 1):
+            file, index = self.file(shard), self.index(shard)
+            if disk.read(file, len(index)) != index and file.exists():
+                yield file, index
+
+    def write(self, rows: dict[int, NDArray[Any]], root: Path) -> dict[int, Span]:
+        """Add rows after whatever their shards hold, durably. They count once committed."""
         spans = {}
-        with disk.edit(self.file(shard)) as file:
-            if file.seek(0, os.SEEK_END) < 16 * self.slots + 4:
-                file.seek(0)
-                file.write(self.index(shard))
-            for row, values in rows.items():
-                chunk = self._encode(values)
-                spans[row] = Span(file.tell(), len(chunk), crc32c(chunk))
-                file.write(chunk.data)
-                file.write(struct.pack("<I", spans[row].checksum))
+        for shard, members in groupby(sorted(rows), lambda row: row // self.slots):
+            with disk.edit(self.file(shard)) as file:
+                if file.seek(0, os.SEEK_END) < 16 * self.slots + CHECKSUM_BYTES:
+                    file.seek(0)
+                    file.write(self.index(shard))
+                for row in members:
+                    chunk = self._encode(rows[row])
+                    spans[row] = Span(file.tell(), len(chunk), crc32c(chunk))
+                    file.write(chunk.data)
+                    file.write(_packed(spans[row].checksum))
+            if not any(shard * self.slots + slot in self.spans for slot in range(self.slots)):
+                disk.flush_folders([self.file(shard)], root)
         return spans
 
     def read(self, row: int) -> NDArray[Any]:
@@ -106,23 +117,23 @@ class Series:
 
     def chunk(self, row: int) -> NDArray[np.uint8]:
         """A row's bytes as they were written, or ChunkError."""
-        span = self.spans[row]
-        data = np.empty(span.size + 4, np.uint8)
+        span, path = self.spans[row], self.file(row // self.slots)
+        data = np.empty(span.size + CHECKSUM_BYTES, np.uint8)
         try:
-            with self.file(row // self.slots).open("rb") as file:
+            with disk.patiently(lambda: path.open("rb")) as file:
                 file.seek(span.offset)
                 size = file.readinto(data.data)
         except FileNotFoundError:
-            raise ChunkError("is missing") from None
+            raise ChunkError(path, "is missing") from None
         except PermissionError:
             raise  # Not damage, so no reason to give the trial up.
         except OSError as error:
-            raise ChunkError(f"cannot be read ({error.strerror})") from None
+            raise ChunkError(path, f"cannot be read ({error.strerror})") from None
         if size < len(data):
-            raise ChunkError("is cut short")
-        chunk, checksum = data[:-4], int.from_bytes(data[-4:].data, "little")
-        if not crc32c(chunk) == checksum == span.checksum:
-            raise ChunkError("fails its checksum")
+            raise ChunkError(path, "is cut short")
+        chunk, trailer = data[: span.size], data[span.size :].tobytes()
+        if crc32c(chunk) != span.checksum or trailer != _packed(span.checksum):
+            raise ChunkError(path, "fails its checksum")
         return chunk
 
     def _encode(self, values: NDArray[Any]) -> NDArray[np.uint8]:
@@ -132,3 +143,7 @@ class Series:
         from numcodecs import Blosc
 
         return np.frombuffer(Blosc(shuffle=Blosc.BITSHUFFLE, **BLOSC).encode(flat), np.uint8)
+
+
+def _packed(checksum: int) -> bytes:
+    return checksum.to_bytes(CHECKSUM_BYTES, "little")
