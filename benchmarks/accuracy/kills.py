@@ -1,72 +1,11 @@
 """`innocap run` killed at random moments, again and again, and resumed to its end."""
 
 import random
-import subprocess
 import sys
 import tempfile
-import time
-import zlib
 from pathlib import Path
 
-import xarray as xr
-
-import innocap
-from innocap.acquisition.operator import Operator
-from innocap.store import holds_run, open_run, verify
-
-PROTOCOL, BENCH = "rlc-quick", "sim-rlc-direct"
-
-
-def fingerprints(path):
-    """Each committed record with the checksums of its arrays, once `verify` finds no damage."""
-    if not holds_run(path):
-        return {}
-    run, damage = verify(path)
-    assert damage == [], damage
-    if (path / "zarr.json").exists():
-        xr.open_datatree(path, engine="zarr").load()
-    return {
-        (point.index, row): (record, zlib.crc32(point.codes(row)), zlib.crc32(point.readout(row)))
-        for point in run.points
-        for row, record in enumerate(point.records)
-        if point.has("codes", row)
-    }
-
-
-def stamp(path):
-    return [file.stat().st_size for file in path.glob("commits")]
-
-
-def play(path, overrides, delay):
-    """Kill a run `delay` seconds after its first commit. False if it ended before that."""
-    line = [sys.executable, "-m", "innocap", "run", PROTOCOL, "--bench", BENCH, "--out", path]
-    line += [f"--set={key}={value}" for key, value in overrides.items()]
-    before = stamp(path)
-    with subprocess.Popen([*line, "--resume"], stdout=subprocess.DEVNULL) as process:
-        while stamp(path) == before and process.poll() is None:
-            time.sleep(0.002)
-        time.sleep(delay)
-        process.kill()
-    unfinished = not holds_run(path) or open_run(path).seal is None
-    assert process.returncode != 1 or sys.platform == "win32", "the run failed by itself"
-    return unfinished
-
-
-def survive(path, overrides, delays):
-    """Kill one run after each delay, then finish it. Gives the kills that cut a writer short."""
-    kept, kills = {}, 0
-    for delay in delays:
-        if not play(path, overrides, delay):
-            break
-        now = fingerprints(path)
-        assert kept.items() <= now.items(), "a committed trial was lost or changed"
-        kept, kills = now, kills + 1
-    innocap.run(PROTOCOL, BENCH, out=path, overrides=overrides, resume=True, operator=Operator())
-    assert kept.items() <= fingerprints(path).items(), "a committed trial was lost or changed"
-    run = open_run(path)
-    trials = [(p.index, p.records[row]) for p in run.points for row in p.rows("trial")]
-    assert len({(p, r.input, r.repeat) for p, r in trials}) == len(trials) == run.header.planned
-    return kills, sum(record.kind == "trial" for record, _, _ in kept.values())
+from tests.store.kills import survive
 
 
 def main(wanted):

@@ -10,9 +10,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def compiled(function: Function) -> Function:
     """Compile with numba: cached on disk, free of the GIL, and vectorised, but honest about NaN."""
-    return cast(
-        Function,
-        numba.njit(
-            cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
-        )(function),
-    )
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # Neither the install nor the home folder can be written.
+        return cast(Function, numba.njit(**options)(function))

@@ -38,6 +38,14 @@ def write(path, trials=3, samples=20):
     return path
 
 
+def unseal(path):
+    """As if the writer had been killed just before its last commit."""
+    for name in ("commits", "commits.copy"):
+        *kept, _ = (path / name).read_bytes().splitlines(keepends=True)
+        (path / name).write_bytes(b"".join(kept))
+    return path
+
+
 def assert_holds(point, repeats, samples=20):
     """The trials that count are exactly these, with the values written."""
     rows = point.rows("trial")

@@ -16,7 +16,12 @@ from innocap.store import RunWriter, open_run, verify
 from innocap.store.journal import COPIES
 from tests.store import runs
 
-LONG = 70_000  # Samples enough for a trial to have a file to itself.
+LONG = 700  # Samples enough for a trial to have a file to itself, in these tests.
+
+
+@pytest.fixture(autouse=True)
+def small_shards(monkeypatch):
+    monkeypatch.setattr("innocap.store.shards.SHARD_BYTES", 4096)
 
 
 def flipped(data, place, bit=0):
@@ -35,14 +40,20 @@ HARMS = {
 }
 
 
+@pytest.mark.parametrize("closed", [True, False])
 @pytest.mark.parametrize("harm", HARMS)
-def test_harm_to_any_file_is_reported_and_never_read(tmp_path, harm):
-    for file, data in runs.contents(runs.write(tmp_path)).items():
+def test_harm_to_any_file_is_reported_and_never_read(tmp_path, harm, closed):
+    runs.write(tmp_path)
+    for file, data in runs.contents(tmp_path if closed else runs.unseal(tmp_path)).items():
         if not data:
             continue
         HARMS[harm](file)
         run, damage = verify(tmp_path)
-        assert {found.file for found in damage} == {file.relative_to(tmp_path).as_posix()}
+        named, harmed = {found.file for found in damage}, file.relative_to(tmp_path).as_posix()
+        if closed or harmed not in ("zarr.json", *COPIES):
+            assert named == {harmed}
+        elif harmed == "zarr.json":  # Which of two copies of a node is the altered one is unknown.
+            assert named
         assert run.committed == 3
         point, lost = run.points[0], {(found.array, found.row) for found in damage}
         truth = {("symbols", 0): runs.symbols()}
@@ -55,6 +66,33 @@ def test_harm_to_any_file_is_reported_and_never_read(tmp_path, harm):
             else:
                 assert np.array_equal(getattr(point, array)(row), values)
         file.write_bytes(data)
+
+
+@pytest.mark.parametrize("closed", [True, False])
+def test_a_flipped_bit_in_the_format_version_is_only_damage(tmp_path, closed):
+    runs.write(tmp_path)
+    root = (tmp_path if closed else runs.unseal(tmp_path)) / "zarr.json"
+    root.write_bytes(root.read_bytes().replace(b'"format_version": 1', b'"format_version": 3'))
+    assert [found.file for found in verify(tmp_path)[1]] == ["zarr.json"]
+    with RunWriter.resume(tmp_path) as writer:
+        writer.reject_damaged()
+    assert (verify(tmp_path)[1], zarr.open_group(tmp_path).attrs["format_version"]) == ([], 1)
+
+
+def test_a_refresh_killed_at_any_rename_is_not_damage(tmp_path, monkeypatch):
+    path, replace, copies = runs.write(tmp_path / "run"), Path.replace, []
+
+    def copy_and_replace(draft, file):
+        copy = tmp_path / str(len(copies))
+        copies.append(shutil.copytree(path, copy, ignore=lambda *_: ["writer.lock"]))
+        replace(draft, file)
+
+    with RunWriter.resume(path) as writer:
+        writer.append(0, *runs.row(3, kind="floor"))
+        monkeypatch.setattr(Path, "replace", copy_and_replace)
+    assert len(copies) > 10
+    assert [verify(copy)[1] for copy in copies] == [[]] * len(copies)
+    assert zarr.open_group(copies[-1], mode="r")["point_0000/kind"][:].tolist() == ["trial"] * 3
 
 
 @pytest.mark.parametrize("name", COPIES)

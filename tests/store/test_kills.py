@@ -1,4 +1,4 @@
-from benchmarks.accuracy.kills import survive
+from tests.store.kills import survive
 
 
 def test_a_killed_run_loses_nothing_and_resumes_to_its_end(tmp_path):

@@ -88,3 +88,14 @@ def test_zarr_notices_a_flipped_bit(tmp_path):
     file.write_bytes(data)
     with pytest.raises(ValueError, match="checksum"):
         xr.open_datatree(tmp_path, engine="zarr").load()
+
+
+def test_a_column_needs_no_chunk_until_its_values_differ(tmp_path):
+    def takes():
+        return xr.open_datatree(tmp_path, engine="zarr")["point_0000/take"].values.tolist()
+
+    assert not (runs.write(tmp_path) / "point_0000/take/c").exists()
+    assert takes() == [0, 0, 0]
+    with RunWriter.resume(tmp_path) as writer:
+        writer.append(0, *runs.row(0, take=1))
+    assert takes() == [0, 0, 0, 1]

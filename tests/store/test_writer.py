@@ -1,9 +1,12 @@
 import json
+import os
 import pickle
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -60,6 +63,83 @@ def test_readers_see_whole_trials_while_a_writer_works(writer):
             point = run.points[0]
             runs.assert_holds(point, sorted(record.repeat for record in point.records))
     runs.assert_holds(open_run(writer.run.path).points[0], range(40))
+
+
+def test_arrays_are_flushed_before_the_commit_and_it_before_the_writer_returns(writer, monkeypatch):
+    root, flushes = writer.run.path, []
+
+    def sizes():
+        return [(root / name).stat().st_size for name in ("commits", "commits.copy")]
+
+    before = sizes()
+    monkeypatch.setattr(os, "fsync", lambda file: flushes.append((os.fstat(file), sizes())))
+    writer.extend(0, [runs.row(0)], {0: runs.symbols()})
+    after = sizes()
+
+    def record_when_flushed(path):
+        """The sizes of the commit record's copies when this was flushed as it now is."""
+        now = path.stat()
+        whole = [(flushed, then) for flushed, then in flushes if flushed.st_size == now.st_size]
+        return next((then for flushed, then in whole if os.path.samestat(flushed, now)), None)
+
+    made = [path for path in (root / "point_0000").rglob("*") if path.is_file()]
+    assert len(made) == 3
+    if sys.platform != "win32":
+        made += [up for file in made for up in file.parents if up.is_relative_to(root)]
+    assert [record_when_flushed(path) for path in made] == [before] * len(made)
+    assert record_when_flushed(root / "commits") == [after[0], before[1]]
+    assert record_when_flushed(root / "commits.copy") == after
+
+
+def test_a_held_file_is_waited_for(tmp_path, monkeypatch):
+    """Every file is refused once, each time that it is opened or replaced."""
+    refused = set()
+
+    def held(action):
+        def attempt(path, *arguments, **options):
+            if not path.is_relative_to(tmp_path):
+                return action(path, *arguments, **options)
+            refused.symmetric_difference_update([path])
+            if path in refused:
+                raise PermissionError(13, "The file is being used by another process")
+            return action(path, *arguments, **options)
+
+        return attempt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("innocap.disk.RETRY_PAUSE", 0)
+        for name in ("open", "replace"):
+            patch.setattr(Path, name, held(getattr(Path, name)))
+        runs.assert_holds(open_run(runs.write(tmp_path)).points[0], range(3))
+    assert verify(tmp_path)[1] == []
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows keeps others from an open file")
+@pytest.mark.parametrize(
+    "name", ["commits", "point_0000/codes/c/0/0/0", "zarr.json", "writer.lock"]
+)
+def test_a_scanner_on_windows_is_waited_for(tmp_path, name):
+    import _winapi as windows
+
+    (runs.write(tmp_path) / name).touch()
+    unshared = str(tmp_path / name), windows.GENERIC_READ, 0, 0, windows.OPEN_EXISTING, 0, 0
+    threading.Timer(1, windows.CloseHandle, [windows.CreateFile(*unshared)]).start()
+    with RunWriter.resume(tmp_path) as writer:
+        writer.append(0, *runs.row(3))
+    run, damage = verify(tmp_path)
+    assert (run.committed, damage) == (4, [])
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows has a text mode")
+def test_5000_trials_verify_clean(tmp_path):
+    """About one checksum in 256 ends in 0x1A, which Windows can take for the end of a text."""
+    with RunWriter.create(tmp_path, runs.HEADER) as writer:
+        point = runs.add_point(writer)
+        for first in range(0, 5000, 10):
+            writer.extend(point, [runs.row(k) for k in range(first, first + 10)])
+    run, damage = verify(tmp_path)
+    assert (run.committed, damage) == (5000, [])
+    assert not any(array.rows_to_rewrite() for array in run.points[0].arrays.values())
 
 
 def test_a_second_writer_is_refused_until_the_first_is_killed(tmp_path):

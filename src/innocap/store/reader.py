@@ -3,11 +3,13 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import product
 from math import nan
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from innocap import disk
@@ -15,6 +17,9 @@ from innocap.errors import StoreError
 from innocap.store import journal
 from innocap.store.journal import COPIES, Entry
 from innocap.store.shards import ChunkError, ShardedArray, Span
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 FORMAT_VERSION = 1
 
@@ -146,6 +151,43 @@ class Point:
         """An input's (steps,) or (steps, channels), or None if they are not known."""
         return self._read("symbols", input)
 
+    def to_xarray(self) -> "xr.DataArray":
+        """The readouts of all trials, with dimensions input, trial, step and feature.
+
+        A crossed design has a dimension `noise_record` after `input`. Where one channel of symbols
+        is known, they are the coordinate `symbols`, by input and step.
+        """
+        import xarray as xr
+
+        records = {row: self.records[row] for row in self.rows("trial") if self.has("readout", row)}
+        rows = {(r.input, r.noise_record, r.repeat): row for row, r in records.items()}
+        if not rows:
+            raise StoreError(f"point {self.index} of {self.path.parent} holds no trials yet")
+        inputs, noise_records, repeats = (sorted(set(axis)) for axis in zip(*rows, strict=True))
+        readouts = self.arrays["readout"]
+        shape = len(inputs), len(noise_records), len(repeats)
+        values = np.empty((*shape, *readouts.shape), readouts.dtype)
+        places = product(inputs, noise_records, repeats)
+        for place, key in zip(np.ndindex(shape), places, strict=True):
+            if key not in rows:
+                raise StoreError(
+                    f"{Record('trial', *key).name(self.index)} is missing, so the trials make no "
+                    "even array; finish the run, or read them one by one with `readout`"
+                )
+            values[place] = self.readout(rows[key])
+        labels = {
+            "input": inputs,
+            "noise_record": noise_records,
+            "trial": repeats,
+            "step": np.arange(self.sampling.steps),
+            "feature": list(self.readout_set.features),
+        }
+        trials = xr.DataArray(values, labels, list(labels), name="readout")
+        known = [u for u in map(self.symbols, inputs) if u is not None and u.size == len(u)]
+        if len(known) == len(inputs):
+            trials.coords["symbols"] = ("input", "step"), np.reshape(known, (len(inputs), -1))
+        return trials if len(noise_records) > 1 else trials.squeeze("noise_record", drop=True)
+
     def has(self, array: str, row: int) -> bool:
         return array in self.arrays and row in self.arrays[array].spans
 
@@ -186,6 +228,8 @@ class Point:
             case {"take": take, "settings": settings}:
                 self.takes[take] = settings
                 self.take = max(self.take, take)
+            case {"moved": array, "row": row, "span": span}:
+                self.arrays[array].spans[row] = Span(*span)
             case {"lost": array, "row": row, "note": note}:
                 del self.arrays[array].spans[row]
                 if array in ROW_ARRAYS:
@@ -228,12 +272,12 @@ class Run:
 def open_run(path: str | PathLike[str]) -> Run:
     """Open a stored run to read. It may be unfinished, or still being written."""
     root = Path(path).resolve()
-    # A later format may keep its commits elsewhere. Damage to this file is for `verify` to tell.
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        _check_version(root, json.loads(disk.read(root / "zarr.json"))["attributes"])
     entries = (entry for line in journal.read(root) for entry in journal.parse(line))
     first = next(entries, None)
     if first is None:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            # A later format may keep its commits elsewhere.
+            _check_version(root, json.loads(disk.read(root / "zarr.json"))["attributes"])
         cause = f"has no commit record ({COPIES[0]})" if root.exists() else "does not exist"
         raise StoreError(
             f"{path} {cause}; give a folder written by `innocap run` or `innocap import`"

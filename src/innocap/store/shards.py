@@ -17,14 +17,16 @@ from numpy.typing import NDArray
 
 from innocap import disk
 
-SHARD_BYTES = 2**18
-"""Rows smaller than this share a file, which spreads the cost of making and flushing it."""
+SHARD_BYTES = 2**26
+"""Rows smaller than this share a file, which keeps a run to few files."""
 MOST_SLOTS = 256
 MOST_BLOSC_BYTES = 2**30
 BLOSC: dict[str, Any] = {"cname": "lz4", "clevel": 5, "blocksize": 0}
 CHECKSUM_BYTES = 4
 ABSENT = 2**64 - 1
 """The offset and size that a shard's index gives for an empty slot."""
+DROPPED = b"\x1a"
+"""The byte that innocap 0.1.0 lost on Windows whenever a file ended in it."""
 
 
 class Span(NamedTuple):
@@ -70,6 +72,15 @@ class ShardedArray:
     def stored_dtype(self) -> np.dtype[Any]:
         return np.dtype(self.dtype).newbyteorder("<")
 
+    @property
+    def index_bytes(self) -> int:
+        return 16 * self.slots + CHECKSUM_BYTES
+
+    @property
+    def shards(self) -> set[int]:
+        """Those that hold a committed row."""
+        return {row // self.slots for row in self.spans}
+
     def file(self, shard: int) -> Path:
         return self.folder.joinpath("c", str(shard), *"0" * len(self.shape))
 
@@ -93,7 +104,7 @@ class ShardedArray:
         spans = {}
         for shard, members in groupby(sorted(rows), lambda row: row // self.slots):
             with disk.edit(self.file(shard)) as file:
-                if file.seek(0, os.SEEK_END) < 16 * self.slots + CHECKSUM_BYTES:
+                if file.seek(0, os.SEEK_END) < self.index_bytes:
                     file.seek(0)
                     file.write(self.index(shard))
                 for row in members:
@@ -106,7 +117,7 @@ class ShardedArray:
         return spans
 
     def read(self, row: int) -> NDArray[Any]:
-        chunk = self.chunk(row)
+        chunk, _ = self.chunk(row)
         if not self.compressed:
             return chunk.view(self.stored_dtype).reshape(self.shape)
         from numcodecs import blosc
@@ -115,8 +126,11 @@ class ShardedArray:
         blosc.decompress(chunk, values)
         return values
 
-    def chunk(self, row: int) -> NDArray[np.uint8]:
-        """A row's bytes as they were written, or ChunkError."""
+    def chunk(self, row: int) -> tuple[NDArray[np.uint8], bool]:
+        """A row's bytes as they were written, or ChunkError; and whether zarr can read them too.
+
+        It cannot if the end of the checksum after them was dropped. The span has it all the same.
+        """
         span, path = self.spans[row], self.file(row // self.slots)
         data = np.empty(span.size + CHECKSUM_BYTES, np.uint8)
         try:
@@ -129,12 +143,18 @@ class ShardedArray:
             raise  # Not damage, so no reason to give the trial up.
         except OSError as error:
             raise ChunkError(path, f"cannot be read ({error.strerror})") from None
-        if size < len(data):
+        chunk, trailer = data[: span.size], data[span.size : size].tobytes()
+        written = _packed(span.checksum)
+        if size < span.size + len(written.rstrip(DROPPED)):
             raise ChunkError(path, "is cut short")
-        chunk, trailer = data[: span.size], data[span.size :].tobytes()
-        if crc32c(chunk) != span.checksum or trailer != _packed(span.checksum):
+        if crc32c(chunk) != span.checksum or not trailer.startswith(written.rstrip(DROPPED)):
             raise ChunkError(path, "fails its checksum")
-        return chunk
+        return chunk, trailer == written
+
+    def rows_to_rewrite(self) -> list[int]:
+        """The rows whose checksum on disk lacks its end."""
+        at_risk = [r for r, span in self.spans.items() if _packed(span.checksum).endswith(DROPPED)]
+        return [row for row in at_risk if not self.chunk(row)[1]]
 
     def _encode(self, values: NDArray[Any]) -> NDArray[np.uint8]:
         flat = np.ascontiguousarray(values, self.stored_dtype).ravel()
@@ -143,6 +163,12 @@ class ShardedArray:
         from numcodecs import Blosc
 
         return np.frombuffer(Blosc(shuffle=Blosc.BITSHUFFLE, **BLOSC).encode(flat), np.uint8)
+
+
+def ends_in_checksum(data: bytes) -> bool:
+    """Whether this is a sound output of zarr's crc32c codec."""
+    body = data[:-CHECKSUM_BYTES]
+    return bool(body) and data[-CHECKSUM_BYTES:] == _packed(crc32c(body))
 
 
 def _packed(checksum: int) -> bytes:

@@ -1,15 +1,20 @@
 """Checking every byte of a run against its commit record."""
 
+import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
+from typing import Any
 
 from google_crc32c import value as crc32c
 
 from innocap import disk
 from innocap.store import journal
 from innocap.store.reader import ROW_ARRAYS, Kind, Point, Run, open_run
-from innocap.store.shards import ChunkError
+from innocap.store.shards import DROPPED, ChunkError, ends_in_checksum
+from innocap.store.view import NODE, PARTIAL, TABLE_CHUNK, UNIFORM, root_attributes
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,8 @@ def verify(path: str | PathLike[str]) -> tuple[Run, list[Damage]]:
     run = open_run(path)
     damage = [found for point in run.points for found in _lost(run, point)]
     explained = {found.file for found in damage}
-    for file in [*journal.damaged_copies(run.path), *_unlike_seal(run)]:
+    view = _unlike_itself(run) if run.seal is None else _unlike_seal(run, run.seal)
+    for file in [*journal.damaged_copies(run.path), *view]:
         if file not in explained:
             damage.append(Damage(f"{file} is missing or altered, but no trial is lost", file))
     return run, damage
@@ -53,10 +59,57 @@ def _lost(run: Run, point: Point) -> Iterator[Damage]:
                     yield Damage(*where, input=row)
 
 
-def _unlike_seal(run: Run) -> Iterator[str]:
-    if run.seal is None:
-        return  # Until a writer closes, the view may lag behind.
-    yield from (name for name, crc in run.seal.items() if crc32c(disk.read(run.path / name)) != crc)
+def _unlike_seal(run: Run, seal: dict[str, int]) -> Iterator[str]:
+    """The damaged files of a closed run's view."""
+    for name, checksum in seal.items():
+        data = disk.read(run.path / name)
+        if checksum not in (crc32c(data), crc32c(data + DROPPED)):
+            yield name
     for point in run.points:
         for array in point.arrays.values():
             yield from (file.relative_to(run.path).as_posix() for file, _ in array.stale_indices())
+
+
+def _unlike_itself(run: Run) -> Iterator[str]:
+    """The damaged files of a view that may lag behind the commit record, as no writer closed."""
+    for point in run.points:
+        for array in point.arrays.values():
+            for file in map(array.file, array.shards):
+                if not ends_in_checksum(disk.read(file, array.index_bytes)):
+                    yield file.relative_to(run.path).as_posix()
+    root = _parsed(run.path / NODE)
+    try:
+        listed = root["consolidated_metadata"]["metadata"]
+        header = root["attributes"] | {"planned": run.header.planned}
+        yield from (name for node in listed for name in _unsound_chunks(run, node, listed[node]))
+        unlike = [f"{n}/{NODE}" for n in listed if _parsed(run.path / n / NODE) != listed[n]]
+    except (LookupError, TypeError):
+        yield from [NODE] if run.points else []  # It is written before the first point.
+        return
+    if json.dumps(header) != json.dumps(root_attributes(run)):
+        yield NODE
+    # A refresh that is under way, or was killed, has moved some nodes ahead of the root.
+    if not (run.path / f"{NODE}{PARTIAL}").exists() and _parsed(run.path / NODE) == root:
+        yield from unlike
+
+
+def _unsound_chunks(run: Run, name: str, node: dict[str, Any]) -> Iterator[str]:
+    """The chunks of a table's column that are missing or fail their own checksums."""
+    if node["node_type"] == "group" or UNIFORM in node["attributes"]:
+        return
+    if node["codecs"][0]["name"] == "sharding_indexed":
+        return
+    rows, *others = node["shape"]
+    for number in range(math.ceil(rows / TABLE_CHUNK)):
+        file = f"{name}/c/{number}" + "/0" * len(others)
+        data = disk.read(run.path / file)
+        if not ends_in_checksum(data) and not ends_in_checksum(data + DROPPED):
+            yield file
+
+
+def _parsed(file: Path) -> Any:
+    """A file of metadata; None if it is missing or no longer JSON."""
+    try:
+        return json.loads(disk.read(file))
+    except ValueError:
+        return None

@@ -21,6 +21,8 @@ from innocap.store.shards import BLOSC, ShardedArray
 
 NODE = "zarr.json"
 PARTIAL = ".partial"
+UNIFORM = "uniform"
+"""The attribute of a column that has no chunks."""
 TABLE_CHUNK = 1024
 """Fixed, so that metadata from before a kill still fits chunks that were written after it."""
 
@@ -45,6 +47,8 @@ CHANNEL_COLUMNS = {
 
 Files = dict[str, Any]
 """A zarr store in memory, which holds one group or array."""
+Node = tuple[Path, Files]
+"""A group or an array, with the folder where it belongs."""
 
 
 class View:
@@ -102,13 +106,12 @@ def _replace(root: Path, files: dict[str, bytes]) -> None:
     disk.flush_folders([root / name for name in changed], root)
 
 
-def _point_nodes(run: Run, point: Point) -> Iterator[tuple[Path, Files]]:
+def _point_nodes(run: Run, point: Point) -> Iterator[Node]:
     described = {"coords": point.coords, **asdict(point.sampling), "take": point.take}
     yield point.path, _group(**described, settings=point.takes)
     if point.records:
-        yield point.path / "channel", _column(_texts(run.header.channels), ["channel"])
-        for name, column in _table(point, len(run.header.channels)):
-            yield point.path / name, column
+        yield _column(point.path / "channel", _texts(run.header.channels), ["channel"])
+        yield from _table(point, len(run.header.channels))
     measured = run.header.protocol is not None  # Imported values keep their source's units.
     for name, array in point.arrays.items():
         rows = len(point.records)
@@ -125,25 +128,26 @@ def _point_nodes(run: Run, point: Point) -> Iterator[tuple[Path, Files]]:
             group, made = array.folder.parent, point.readout_set
             yield group.parent, _group()
             yield group, _group(taps=made.taps, cutoff=made.cutoff)
-            yield group / "feature", _column(_texts(made.features), ["feature"])
+            yield _column(group / "feature", _texts(made.features), ["feature"])
         yield array.folder, _sharded(array, rows, dims, *about)
 
 
-def _table(point: Point, channels: int) -> Iterator[tuple[str, Files]]:
+def _table(point: Point, channels: int) -> Iterator[Node]:
     for name, (dtype, text, units) in COLUMNS.items():
         cells = [getattr(record, name) for record in point.records]
         values = _texts(cells) if dtype == "T" else np.array(cells, dtype)
         # xarray keeps a dimension's name for its own labels.
-        yield "input_index" if name == "input" else name, _column(values, ["record"], text, units)
+        folder = point.path / ("input_index" if name == "input" else name)
+        yield _column(folder, values, ["record"], text, units)
     for name, (text, units) in CHANNEL_COLUMNS.items():
         cells = [getattr(record, name) for record in point.records]
         if any(cells):
             values = _padded(cells, channels, polynomials=name == "scaling")
-            yield name, _column(values, ["record", "channel", "power"], text, units)
+            yield _column(point.path / name, values, ["record", "channel", "power"], text, units)
     for array in ROW_ARRAYS:
         held = np.array([point.has(array, row) for row in range(len(point.records))])
         text = f"false where {array} holds only its fill value"
-        yield f"has_{array}", _column(held, ["record"], text)
+        yield _column(point.path / f"has_{array}", held, ["record"], text)
 
 
 def _group(**attributes: Any) -> Files:
@@ -154,20 +158,31 @@ def _group(**attributes: Any) -> Files:
     return files
 
 
-def _column(values: NDArray[Any], dims: list[str], text: str = "", units: str = "") -> Files:
+def _column(
+    folder: Path, values: NDArray[Any], dims: list[str], text: str = "", units: str = ""
+) -> Node:
+    """A small array. While all its values are the same, it needs no chunk: they are its fill."""
     import zarr
     from zarr.codecs import Crc32cCodec, GzipCodec
 
     files: Files = {}
-    zarr.create_array(
+    described = _described(values.dtype, dims[: values.ndim], text, units)
+    uniform = len(np.unique(values)) == 1 and not (folder / "c").exists()
+    if uniform:
+        described["fill_value"] = values.flat[0]
+        described["attributes"][UNIFORM] = 1
+    array = zarr.create_array(
         files,
-        data=values,
+        shape=values.shape,
+        dtype=values.dtype,
         chunks=(TABLE_CHUNK, *values.shape[1:]),
         compressors=[GzipCodec(level=1), Crc32cCodec()],
         config={"write_empty_chunks": True},  # So that a missing file is always damage.
-        **_described(values.dtype, dims[: values.ndim], text, units),
+        **described,
     )
-    return files
+    if not uniform:
+        array[...] = values
+    return folder, files
 
 
 def _sharded(array: ShardedArray, rows: int, dims: list[str], text: str, units: str) -> Files:

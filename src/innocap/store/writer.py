@@ -4,6 +4,7 @@ import math
 import platform
 import re
 import shutil
+import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,6 +39,8 @@ from innocap.store.verification import Damage, verify
 from innocap.store.view import CHANNEL_COLUMNS, View
 
 LOCK = "writer.lock"
+LOCK_WAIT = 3.0 if sys.platform == "win32" else 0.0
+"""Seconds. On Windows, a virus scanner that reads the lock looks like another writer."""
 SPARE_BYTES = 16 * 2**20
 LEAST_PAUSE = 5.0
 """Seconds between refreshes of the view."""
@@ -69,15 +72,20 @@ class RunWriter:
         root = Path(path).resolve()
         require_empty(root)
         require_space(root, nbytes)
-        root.mkdir(parents=True, exist_ok=True)
-        with _locked(root) as held:
-            require_empty(root)
-            journal.mend(root)
-            first = {"format_version": FORMAT_VERSION, "software": _versions()}
-            journal.commit(root, [first | {"header": asdict(header)}])
-            View().refresh(open_run(root))
-            disk.flush_folders([root], root.parent)
-            return cls(root, held)
+        try:
+            root.mkdir(parents=True, exist_ok=True)
+            with _locked(root) as held:
+                require_empty(root)
+                journal.mend(root)
+                first = {"format_version": FORMAT_VERSION, "software": _versions()}
+                journal.commit(root, [first | {"header": asdict(header)}])
+                View().refresh(open_run(root))
+                disk.flush_folders([root], root.parent)
+                return cls(root, held)
+        except OSError as error:
+            raise StoreError(
+                f"cannot begin a run in {root}: {error.strerror or error}; {disk.remedy(error)}"
+            ) from error
 
     @classmethod
     def resume(cls, path: str | PathLike[str]) -> Self:
@@ -160,7 +168,18 @@ class RunWriter:
             ]
             with self._change("the list of damaged trials"):
                 self._commit([*lost, {"planned": self.run.header.planned}])
+        self._restore_dropped_bytes()
         return damage
+
+    def _restore_dropped_bytes(self) -> None:
+        """Write again what 0.1.0 left a byte short on Windows, so that zarr can read it too."""
+        for point in self.run.points:
+            for name, array in point.arrays.items():
+                for row in array.rows_to_rewrite():
+                    with self._change(point.name(name, row)):
+                        span = array.write({row: array.read(row)}, self.run.path)[row]
+                        moved = {"moved": name, "row": row, "span": span}
+                        self._commit([{"point": point.index, **moved}])
 
     def close(self) -> None:
         """Bring the files for other zarr readers up to date, and let go of the run."""
@@ -199,8 +218,8 @@ class RunWriter:
             except OSError as error:
                 raise StoreError(
                     f"cannot store {what} in {self.run.path}: {error.strerror or error}. The "
-                    f"{self.run.committed} trials committed before are safe; make room on the "
-                    "disk or mend the cause, then continue with `innocap run --resume`"
+                    f"{self.run.committed} trials committed before are safe; {disk.remedy(error)}, "
+                    "then continue with `innocap run --resume`"
                 ) from error
 
     def _commit(self, entries: list[Entry]) -> None:
@@ -308,7 +327,7 @@ def _locked(root: Path) -> ExitStack:
 
     held = ExitStack()
     try:
-        held.enter_context(FileLock(root / LOCK, timeout=0, thread_local=False))
+        held.enter_context(FileLock(root / LOCK, timeout=LOCK_WAIT, thread_local=False))
     except Timeout:
         raise StoreError(
             f"another writer is working on {root}; wait for it to end, or stop it"
