@@ -10,24 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import innocap
-from innocap.report.figures.fit import holdouts
-from innocap.report.figures.sweeps import covers
-from innocap.theory import fit_sweep
-from tests.runs import measured
-
-
-def figure_1(folder, seed, **overrides):
-    """The points of figure 1, from another seed."""
-    overrides |= {"seed": seed, "simulation.seed": seed}
-    run = measured(folder, "paper-figure-1", "sim-rlc-direct", overrides)
-    return innocap.analyze(run, tasks=False).points
-
-
-def prediction_error(points):
-    """The largest error of a fit to T = 0.01 and 1, against the closed form at the others."""
-    used = [point for point in points if point.temperature in (0.01, 1)]
-    fitted = fit_sweep([point.temperature for point in used], [point.split for point in used])
-    return max(abs(fitted.c_ip(point.temperature) - point.theory_c_ip) for point in points)
+from innocap.analysis.sweep import holdouts, series
+from innocap.report.sweep_figures import covers
+from tests.report.figure_1 import figure_1, prediction_error
 
 
 def main(folder):
@@ -54,7 +39,7 @@ def main(folder):
 
     print("\n| beta | Linear | Cubic | Variance at the hottest point, measured / model |")
     print("|---|---|---|---|")
-    for fit in holdouts(innocap.analyze(folder / "figure-3.zarr")):
+    for fit in holdouts(series(innocap.analyze(folder / "figure-3.zarr").points)):
         cells = [f"{fit.worst_error(g):.3f} ({fit.baseline.worst_error(g):.3f})" for g in (1, 3)]
         cells.append(f"{fit.variance_ratio[-1]:.2f} ({fit.baseline.variance_ratio[-1]:.2f})")
         print(f"| {fit.model.beta:g} | {' | '.join(cells)} |")

@@ -1,9 +1,10 @@
 """The public functions that join several layers, or that show their progress."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from innocap import config
 from innocap.bench import Bench, load_bench
@@ -20,13 +21,16 @@ if TYPE_CHECKING:
     from innocap.report import Results
     from innocap.store import Run
 
-Source = str | PathLike[str]
+Source: TypeAlias = str | PathLike[str]
 
 
 def load(
-    protocol: Source, bench: Source, overrides: Mapping[str, Any] | None = None
+    protocol: Protocol | Source, bench: Bench | Source, overrides: Mapping[str, Any] | None = None
 ) -> tuple[Protocol, Bench]:
-    """Both files, with each override applied to the one that has its key."""
+    """Both settings, with each override applied to the one that has its key."""
+    _require_type("protocol", protocol, Protocol | str | PathLike, "a file, a name or a Protocol")
+    _require_type("bench", bench, Bench | str | PathLike, "a file, a name or a Bench")
+    _require_type("overrides", overrides, Mapping | None, "a dict of keys and their values")
     changes = config.flatten(overrides or {})
     own = {key: v for key, v in changes.items() if key.split(".")[0] in Protocol.model_fields}
     rest = {key: value for key, value in changes.items() if key not in own}
@@ -35,12 +39,16 @@ def load(
             raise InputError(suggest(key, keys(Protocol) + keys(Bench)))
     # Setting a knob ends its sweep, as setting any swept key does.
     unswept = {f"sweep.{key}": None for key in rest if key.startswith("circuit.")}
-    return load_protocol(protocol, unswept | own), load_bench(bench, rest)
+    if isinstance(protocol, Protocol):
+        protocol = _changed(protocol, unswept | own)
+    else:
+        protocol = load_protocol(protocol, unswept | own)
+    return protocol, bench.changed(rest) if isinstance(bench, Bench) else load_bench(bench, rest)
 
 
 def run(
-    protocol: Source,
-    bench: Source,
+    protocol: Protocol | Source,
+    bench: Bench | Source,
     *,
     out: Source,
     overrides: Mapping[str, Any] | None = None,
@@ -49,27 +57,58 @@ def run(
 ) -> "Results":
     """Measure a protocol on a bench, store the trials at `out`, and analyse them.
 
-    `protocol` and `bench` are TOML paths or shipped names, and `overrides` replaces their keys,
-    as in {"noise.temperature": 0.1}. Progress goes to the terminal, or to an `operator`.
+    `protocol` and `bench` are TOML paths, shipped names or loaded settings, and `overrides`
+    replaces their keys, as in {"noise.temperature": 0.1}. Progress goes to the terminal, or to an
+    `operator`.
     """
     from innocap.acquisition.measurement import measure
 
+    _require_type("out", out, str | PathLike, "the path of a new folder")
     files = load(protocol, bench, overrides)
     return analyze(measure(*files, Path(out), resume, operator))
 
 
-def analyze(run: "Run | Source", **options: Any) -> "Results":
-    """The split, task capacities and findings of each point of a stored run.
+def analyze(
+    run: "Run | Source | Sequence[Run | Source] | ArrayLike",
+    u: "ArrayLike | None" = None,
+    *,
+    tasks: Mapping[int, int] | str | bool | None = None,
+    cutoff: float | str | None = None,
+    taps: int | None = None,
+    channels: Sequence[str] | str | None = None,
+    inputs: Iterable[int] | str | None = None,
+    trials: Iterable[int] | str | None = None,
+    symbol_time: float | str | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> "Results":
+    """The split, task capacities and findings of each point of stored runs, or of arrays.
 
-    The options are those of `innocap.analysis.analyze`: tasks, cutoff, taps, channels, inputs,
-    trials and scheduler. A long job shows its progress on standard error.
+    `run` is a stored run, a list of them, or readouts as `estimate` takes them. Arrays may come
+    with their input `u`, as for `task_capacities`, and with the `symbol_time` of a step in seconds,
+    which lets mains hum be found. A run is read as far as it has come, in bounded memory.
+
+    `tasks` maps each degree to its largest delay. By default they are picked from the data, and
+    False leaves them out. Another `cutoff` (Hz) or `taps` derives the readout again from the raw
+    codes. `channels` are names; `inputs` and `trials` are numbers from 0, or text such as
+    "0,2,5-7". `scheduler` is the address of a Dask cluster whose workers can read the run.
+    A long job shows its progress on standard error, or gives the fraction done to `progress`.
     """
-    from innocap import analysis
+    from innocap.analysis import point, selection
     from innocap.report import Results
 
-    with shown("analysing") as report:
-        options.setdefault("progress", report)
-        return Results.of(analysis.analyze(run, **options))
+    _require_type("scheduler", scheduler, str | None, "an address such as tcp://127.0.0.1:8786")
+    asked = {
+        "cutoff": cutoff,
+        "taps": taps,
+        "channels": channels,
+        "inputs": inputs,
+        "trials": trials,
+        "symbol_time": symbol_time,
+    }
+    runs = selection.open_trials(run, u, config.validate(selection.Selection, asked, "analyze"))
+    with nullcontext(progress) if progress else shown("analysing") as report:
+        return Results(list(runs), point.analyze_runs(runs, tasks, scheduler, report))
 
 
 def task_capacities(
@@ -90,3 +129,15 @@ def task_capacities(
 
     with shown("scoring tasks") as report:
         return task_capacities(x, u, tasks, progress=progress or report)
+
+
+def _changed(protocol: Protocol, changes: Mapping[str, Any]) -> Protocol:
+    """As for a file, overriding a swept key ends its sweep."""
+    flat = config.flatten(protocol.model_dump(exclude_unset=True, exclude_none=True))
+    kept = {key: value for key, value in flat.items() if key.removeprefix("sweep.") not in changes}
+    return config.validate(Protocol, kept | dict(changes), "protocol")
+
+
+def _require_type(name: str, value: object, types: Any, meaning: str) -> None:
+    if not isinstance(value, types):
+        raise InputError(f"{name} is of type {type(value).__name__}, and it must be {meaning}")

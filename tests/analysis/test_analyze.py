@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from benchmarks.stores import delay_line, write_store
-from innocap import crossed_split, estimate, open_run
-from innocap.analysis import analyze, scan
+from innocap import analyze, crossed_split, estimate, open_run
+from innocap.analysis import tally
+from innocap.analysis.selection import Selection, open_trials
 from innocap.errors import InputError
 from tests.runs import measured, trials_of
 
@@ -24,9 +25,9 @@ def flip_a_bit(path, row):
     file.write_bytes(data)
 
 
-@pytest.mark.parametrize("chunk", [scan.CHUNK_VALUES, 4000])
+@pytest.mark.parametrize("chunk", [tally.CHUNK_VALUES, 4000])
 def test_a_store_gives_what_its_arrays_give(tmp_path, monkeypatch, chunk):
-    monkeypatch.setattr(scan, "CHUNK_VALUES", chunk)
+    monkeypatch.setattr(tally, "CHUNK_VALUES", chunk)
     u, x = line(inputs=7)
     done = []
     (point,) = analyze(write_store(tmp_path / "run", x, u), progress=done.append).points
@@ -67,7 +68,12 @@ def test_an_unfinished_run_counts_every_trial(tmp_path):
     _, x = line()
     analysis = analyze(write_store(tmp_path / "run", [x[0], x[1, :1]], planned=6))
     (point,) = analysis.points
-    assert (analysis.committed, point.inputs, point.trials, point.total_trials) == (4, 2, 3, 4)
+    assert (analysis.runs[0].committed, point.inputs, point.trials, point.total_trials) == (
+        4,
+        2,
+        3,
+        4,
+    )
     assert point.c_ip == pytest.approx(1, abs=0.1)
 
 
@@ -136,11 +142,11 @@ def test_part_of_a_crossed_run_never_counts_repeated_noise_as_signal(crossed, pa
 def test_few_long_trials_are_held_at_a_time(tmp_path, monkeypatch, trials, held):
     monkeypatch.setattr("innocap.capacity.moments.BATCH", 1)
     monkeypatch.setattr("innocap.capacity.moments.CACHE", 2**13)
-    monkeypatch.setattr(scan, "KEPT", 100)
+    monkeypatch.setattr(tally, "KEPT", 100)
     _, x = line(1, trials, 500_000, 4)
-    (point,) = open_run(write_store(tmp_path / "run", x)).points
+    ((point,),) = open_trials(write_store(tmp_path / "run", x), None, Selection()).values()
     tracemalloc.start()
-    scan.Trials(point).scan(slice(None))
+    tally.tally_chunk(point, slice(None))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < held * x[0, 0].nbytes

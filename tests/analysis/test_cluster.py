@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from benchmarks.stores import delay_line, write_store
-from innocap.analysis import analyze, cluster, scan
+from innocap import analyze
+from innocap.analysis import cluster, tally
 from innocap.errors import InputError
 
 distributed = pytest.importorskip("distributed")
@@ -14,7 +15,7 @@ distributed = pytest.importorskip("distributed")
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    monkeypatch.setattr(scan, "CHUNK_VALUES", 2000)
+    monkeypatch.setattr(tally, "CHUNK_VALUES", 2000)
     u, x = delay_line(np.random.default_rng(0), 8, 3, 400, 2)
     return write_store(tmp_path / "run", x, u)
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.stores import delay_line, write_store
-from innocap import estimate
-from innocap.analysis import analyze
+from innocap import analyze, estimate
+from innocap.analysis.selection import Selection, open_trials
 from innocap.errors import InputError
 from tests.runs import measured
 
@@ -35,8 +35,8 @@ def test_reading_again_gives_what_a_new_run_gives(tmp_path, base, changed, optio
 
 def test_steps_before_a_slow_filter_settles_are_left_out(tmp_path):
     run = measured(tmp_path / "run", overrides=SMALL | CARRIER)
-    analysis = analyze(run, cutoff=100, tasks=False)
-    steps, point = analysis.points[0].sampling.steps, analysis.run.points[0]
+    steps = analyze(run, cutoff=100, tasks=False).points[0].sampling.steps
+    ((point,),) = open_trials(run, None, Selection(cutoff=100)).values()
     assert 75 < steps < 150
     assert len(point.readout(point.rows("trial")[0])) == steps
     np.testing.assert_array_equal(point.symbols(0), run.points[0].symbols(0)[-steps:])

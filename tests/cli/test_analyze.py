@@ -78,7 +78,8 @@ def test_a_sample_is_owned_up_to_with_its_steps(tmp_path, monkeypatch):
     u, x = delay_line(np.random.default_rng(0), 4, 3, 1000, 2)
     path = write_store(tmp_path / "run", x, u)
     assert "sample" not in analyze(path, "--tasks", "1:8").stdout
-    monkeypatch.setattr("innocap.analysis.scan.KEPT", 2000 * 18)
+    monkeypatch.setattr("innocap.analysis.tally.KEPT", 2000 * 18)
+    monkeypatch.setattr("innocap.analysis.point.BLOCK_STEPS", 6000)
     (point,) = json.loads(analyze(path, "--tasks", "1:8", "--json").stdout)["points"]
     assert (point["tasks"]["steps"], point["sectors"]["steps"]) == (2 * 992, 6000)
     CliRunner().invoke(app, ["report", str(path), "--tasks", "1:8", "--out", f"{path}.html"])

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import innocap
-from benchmarks.accuracy.paper import figure_1, prediction_error
 from innocap import paper
+from innocap.analysis.sweep import holdouts, series
 from innocap.errors import InputError
-from innocap.report.figures.fit import holdouts
-from innocap.report.figures.sweeps import covers
+from innocap.report.sweep_figures import covers
+from tests.report.figure_1 import figure_1, prediction_error
 from tests.runs import measured
 
 
@@ -24,7 +24,9 @@ def test_the_sweep_draws_the_estimates_and_the_closed_form(sweep):
 
 
 def test_with_no_circuit_a_fit_takes_the_place_of_theory(sweep):
-    unknown = replace(sweep, points=[replace(point, model=None) for point in sweep.points])
+    unknown = replace(
+        sweep, points=[replace(point, model=None, theory_c_ip=None) for point in sweep.points]
+    )
     (budget,) = unknown.plot("sweep").axes
     assert drawn(budget, "--")[0][-1] == pytest.approx([10, 0.302], abs=0.06)
 
@@ -73,7 +75,7 @@ def test_figure_2_has_cubic_and_mixed_capacity_only_with_beta(tmp_path):
     assert np.abs([cubic[:, 0], mixed[:, 0]]).max() < 0.04
     assert cubic[0, 1] > 0.15
     assert mixed[2, 2] > 0.15
-    linear_only = innocap.analyze(results.run, tasks={1: 5}).plot("maps")
+    linear_only = innocap.analyze(tmp_path, tasks={1: 5}).plot("maps")
     assert "Cubic" not in [axes.get_title("left") for axes in linear_only.axes]
     assert [len(results.plot(name).axes) for name in ("sweep", "sectors", "cloud")] == [2, 2, 3]
 
@@ -81,7 +83,7 @@ def test_figure_2_has_cubic_and_mixed_capacity_only_with_beta(tmp_path):
 def test_figure_3_predicts_temperatures_left_out(tmp_path):
     temperatures = {"sweep.noise.temperature": [0.03, 0.25, 1, 4, 8]}
     results = small(tmp_path, 3, temperatures | {"circuit.beta": 0.4, "inputs": 1})
-    (fit,) = holdouts(results)
+    (fit,) = holdouts(series(results.points))
     assert max(fit.worst_error(1), fit.worst_error(3)) < 0.08
     assert fit.model.coefficients.any()
     assert fit.baseline.variance_ratio[-1] < 0.8  # the variance falls short of eq. 26

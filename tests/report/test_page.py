@@ -90,7 +90,9 @@ def test_what_cannot_be_written_is_named(sweep, tmp_path):
 
 
 def test_a_notebook_shows_the_table_and_the_findings(sweep):
-    shown = words(replace(sweep, committed=5)._repr_html_())
+    run = replace(sweep.runs[0], committed=5)
+    points = [replace(point, origin=run) for point in sweep.points]
+    shown = words(replace(sweep, runs=[run], points=points)._repr_html_())
     assert spell(sweep.points[1].c_ip, sweep.points[1].c_ip_interval) in shown
     assert "Hum, at" in shown
     assert "5 of 12 planned" in shown

@@ -3,25 +3,24 @@
 import time
 from collections.abc import Callable
 from copy import copy, deepcopy
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
-from innocap.analysis.results import PointResult
-from innocap.analysis.scan import Scan, Trials
+from innocap.analysis.result import PointResult
+from innocap.analysis.tally import Tally, chunks, tally_chunk
+from innocap.analysis.trials import Trials
 from innocap.capacity.tasks import Progress
 from innocap.errors import InputError, StoreError
 
-Finish = Callable[[Trials, Scan], PointResult]
+Finish = Callable[[Trials, Tally], PointResult]
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
 
 
-def analyze_on(
-    address: str,
-    points: list[Trials],
-    finish: Finish,
-    progress: Progress,
+def run_on_cluster(
+    address: str, points: list[Trials], finish: Finish, progress: Progress
 ) -> list[PointResult]:
     """Every task only reads the store, so the scheduler can repeat those of a lost worker."""
     try:
@@ -46,17 +45,19 @@ def analyze_on(
             results, pending = [], []
             for trials in points:
                 sent = submit(_arrive, trials)
-                scans = [submit(_scan, sent, chunk) for chunk in trials.chunks]
-                whole = reduce(partial(submit, _merge), scans)
+                tallies = [submit(_tally, sent, chunk) for chunk in chunks(trials)]
+                whole = reduce(partial(submit, _merge), tallies)
                 results.append(submit(_finish, finish, sent, whole))
-                pending += [*scans, results[-1]]
+                pending += [*tallies, results[-1]]
             jobs = len(pending)
             while pending := [job for job in pending if not job.done()]:
                 # Dask itself would wait for ever once the last worker is gone.
                 client.wait_for_workers(1, timeout=WORKER_SECONDS)
                 progress(1 - len(pending) / jobs)
                 time.sleep(0.1)
-            return list(client.gather(results))
+            # Each comes back with a copy of its origin, and the points of a run must share one.
+            done = zip(client.gather(results), points, strict=True)
+            return [replace(result, origin=trials.origin) for result, trials in done]
         except (TimeoutError, ImportError, dask.KilledWorker, dask.CancelledError) as error:
             raise InputError(
                 f"the cluster at {address} could not finish ({error}); check that it has workers "
@@ -68,18 +69,16 @@ def _arrive(trials: Trials) -> Trials:
     return trials
 
 
-def _scan(trials: Trials, chunk: slice) -> Scan:
-    if not trials.point.path.is_dir():
-        raise StoreError(
-            f"a worker cannot see {trials.point.path}; every worker needs the run at this path"
-        )
-    return trials.scan(chunk)
+def _tally(trials: Trials, chunk: slice) -> Tally:
+    if (path := trials.origin.path) and not path.exists():
+        raise StoreError(f"a worker cannot see {path}; every worker needs the run at this path")
+    return tally_chunk(trials, chunk)
 
 
-def _merge(earlier: Scan, later: Scan) -> Scan:
+def _merge(earlier: Tally, later: Tally) -> Tally:
     # Merging and finishing work in place, and a repeated task must find its arguments as they were.
     return deepcopy(earlier).merge(deepcopy(later))
 
 
-def _finish(finish: Finish, trials: Trials, scan: Scan) -> PointResult:
-    return finish(trials, copy(scan))
+def _finish(finish: Finish, trials: Trials, tally: Tally) -> PointResult:
+    return finish(trials, copy(tally))

@@ -1,102 +1,144 @@
-"""From a scanned point to all of its results."""
+"""From the trials of each point to all of its results."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from statistics import median_low
+from typing import TypeAlias
 
 import numpy as np
 
 from innocap.analysis.findings import Finding, examine
-from innocap.analysis.results import PointResult
-from innocap.analysis.scan import Scan, Trials
-from innocap.capacity.arrays import Array, Samples, require_size
+from innocap.analysis.result import Cloud, PointResult
+from innocap.analysis.tally import Tally, chunks, tally_chunk
+from innocap.analysis.trials import Origin, Trials
+from innocap.capacity.arrays import Samples, require_size
 from innocap.capacity.crossed import CrossedMoments
-from innocap.capacity.geometry import MOST_VALUES, Geometry, geometry
-from innocap.capacity.sectors import Repeats, sectors_of
-from innocap.capacity.split import Split, split_of
+from innocap.capacity.geometry import geometry
+from innocap.capacity.sectors import innovation_sectors
+from innocap.capacity.split import Split
 from innocap.capacity.tasks import Progress, Responses, capacities_of
+from innocap.capacity.tasks.request import checked, require_feasible
+from innocap.capacity.threads import one_blas_thread
 from innocap.errors import InputError, StoreError
-from innocap.store import Header
 
+Wanted: TypeAlias = dict[int, int] | bool
+"""Each degree's largest delay; True to pick tasks from the data; False for no tasks or sectors."""
+
+READING = 0.8
+"""The part of a point's progress that reading its trials stands for."""
 NAMED = 5
 """Damaged trials that a finding names before it counts the rest."""
-SECTOR_STEPS, SECTOR_VALUES = 2**17, 2**22
-"""The most that sectors are fitted on."""
+BLOCK_STEPS, BLOCK_VALUES = 2**17, 2**22
+"""The most of single trials that sectors, geometry and the cloud are taken from."""
+CLOUD_TRIALS, CLOUD_STEPS, CLOUD_VALUES = 16, 40, 2000
 
 
-@dataclass(frozen=True)
-class Analyst:
-    header: Header
-    tasks: dict[int, int] | bool
-    """True to pick them from the data, and False to leave out tasks and sectors."""
+def analyze_runs(
+    runs: Mapping[Origin, list[Trials]],
+    tasks: Mapping[int, int] | str | bool | None,
+    scheduler: str | None,
+    progress: Progress,
+) -> list[PointResult]:
+    """The result of every point. A finished run that gives none at all is an error."""
+    points = [trials for each in runs.values() for trials in each]
+    if tasks is None:
+        tasks = True
+    elif not isinstance(tasks, bool):
+        tasks = checked(tasks)
+        for each in filter(None, runs.values()):
+            _require_tasks(each[0], tasks)
+    if scheduler:
+        from innocap.analysis.cluster import run_on_cluster
 
-    def finish(self, trials: Trials, scan: Scan, progress: Progress | None = None) -> PointResult:
-        """The scan is spent: its sums are let go once they are split, since they can be large."""
-        point, damage = trials.point, scan.damage
-        rows = trials.sound(damage)
-        counts = [len(each) for each in rows.values()]
-        result = PointResult(
-            point.index,
-            point.coords,
-            point.sampling,
-            point.readout_set.features,
-            inputs=len(rows),
-            trials=max(counts, default=0),
-            total_trials=sum(counts),
-        )
-        with _noted(result, "no split"):
-            _split(result, trials, scan)
-        eps, scan.moments = scan.moments.eps if scan.moments else 0.0, None
-        result.floor = _floor(trials, damage)
-        if self.header.protocol and self.header.bench:
-            from innocap.analysis.expected import expected
-
-            with _noted(result, "no closed form"):
-                expectation = expected(self.header, point, result.floor)
-                result.temperature, result.measured_temperature, result.model = expectation
-        if self.tasks and (result.split or result.trials == 1):
-            self._score(result, trials, scan, eps, progress)
-        if result.split:
-            with _noted(result, "no geometry"):
-                result.geometry = _geometry(trials, damage, result.split)
-        if used := sorted(chain(*rows.values())):
-            with _noted(result, "no findings"):
-                result.diagnosis = examine(self.header, point, used, result.split, result.floor_c_i)
-                result.findings += result.diagnosis.findings
-        if damage:
-            result.findings.insert(0, _damaged(list(damage.values())))
-        return result
-
-    def _score(
-        self, result: PointResult, trials: Trials, scan: Scan, eps: float, progress: Progress | None
-    ) -> None:
-        rows, symbols = trials.sound(scan.damage), {}
-        responses = Responses()
-        for input, mean in scan.means.items():
-            with _noted(result, "left out of the tasks"):
-                if not responses.full and (u := trials.point.symbols(input)) is not None:
-                    count = len(trials.independent(rows[input]))
-                    responses.add(mean, u[: len(mean)], count, eps)
-                    symbols[input] = u
-        if not symbols:
-            if result.split is None and "symbols" not in trials.point.arrays:
-                result.notes.append("no tasks: the input was not stored; import it with --input")
-            return
-        if isinstance(self.tasks, dict):
-            result.tasks = capacities_of(responses, result.split, self.tasks, progress)
-        else:
-            with _noted(result, "no tasks"):
-                result.tasks = capacities_of(responses, result.split, None, progress)
-        steps = result.inputs * result.sampling.steps
-        if result.tasks and sum(map(len, responses.means)) < steps:
-            result.notes.append(
-                f"task capacities come from a sample: {result.tasks.steps:,} of the "
-                f"{steps:,} steps of input, from the start of the run"
+        results = run_on_cluster(scheduler, points, partial(finish, tasks=tasks), progress)
+    else:
+        results = []
+        for trials in points:
+            results.append(
+                _analyze(trials, tasks, lambda part: progress((len(results) + part) / len(points)))
             )
-        if result.split:
+    for run in runs:
+        own = [result for result in results if result.origin is run]
+        if own and run.committed >= run.header.planned and not any(r.rank for r in own):
+            reasons = [f.message for f in own[0].findings if f.code == "damaged"] + own[0].notes
+            raise InputError(f"no result from {run}: {'; '.join(reasons)}")
+    return results
+
+
+def _require_tasks(trials: Trials, tasks: dict[int, int]) -> None:
+    """Refuse what is out of reach before any trial is read."""
+    if trials.symbols is None:
+        raise InputError(f"tasks need the input, and {_no_input(trials)}")
+    with suppress(StoreError):
+        if (u := trials.symbols(min(trials.inputs))) is not None:
+            require_feasible(tasks, u.reshape(len(u), -1))
+
+
+def _analyze(trials: Trials, tasks: Wanted, progress: Progress) -> PointResult:
+    """In this process, chunk by chunk."""
+    reads = count(1)
+
+    def readout(row: int) -> Samples:
+        progress(READING * min(next(reads) / len(trials.counted), 1))
+        return trials.readout(row)
+
+    tally, watched = Tally(), replace(trials, readout=readout)
+    with one_blas_thread():
+        for chunk in chunks(trials):
+            tally.merge(tally_chunk(watched, chunk))
+    return finish(trials, tally, tasks, lambda part: progress(READING + (1 - READING) * part))
+
+
+def finish(
+    trials: Trials, tally: Tally, tasks: Wanted, progress: Progress | None = None
+) -> PointResult:
+    """The tally is spent: its sums are let go once they are split, since they can be large."""
+    for _ in tally.read(trials.readout, trials.rows("floor") + trials.rows("lead_in")):
+        pass  # Any damage is noted, so that what follows can trust these records too.
+    trials = trials.without(tally.damage)
+    result = PointResult(
+        origin=trials.origin,
+        index=trials.index,
+        coords=trials.coords,
+        sampling=trials.sampling,
+        features=tuple(feature.name for feature in trials.features),
+        taps=trials.taps,
+        cutoff=trials.cutoff,
+        settings=trials.settings,
+        inputs=len(trials.inputs),
+        trials=max((sum(map(len, groups)) for groups in trials.inputs.values()), default=0),
+        total_trials=len(trials.counted),
+    )
+    if tally.damage:
+        result.findings.append(_damaged(list(tally.damage.values())))
+    if not trials.inputs:
+        return result
+    with _noted(result, "no split"):
+        _split(result, tally)
+    eps, tally.moments = tally.moments.eps if tally.moments else 0.0, None
+    _floor(result, trials)
+    if trials.origin.kind == "measured":
+        with _noted(result, "no closed form"):
+            _closed_form(result, trials)
+    if tasks and (result.split or result.trials == 1):
+        _tasks(result, trials, tally, eps, tasks, progress)
+    if split := result.split:
+        inputs, block = _independent_block(trials)
+        result.cloud = _cloud(trials, block[0], split)
+        if tasks:
             with _noted(result, "no sectors"):
-                _sectors(result, trials, scan.damage, symbols)
+                _sectors(result, trials, inputs, block)
+        with _noted(result, "no geometry"):
+            # The inputs of a crossed design share their noise, which would pass for memory.
+            result.geometry = geometry(block[:1] if trials.crossed else block, split=split)
+    with _noted(result, "no findings"):
+        result.diagnosis = examine(trials, result.split, result.floor_c_i)
+        result.c_i_drift_free = result.diagnosis.c_i_drift_free
+        result.findings += result.diagnosis.findings
+    return result
 
 
 @contextmanager
@@ -108,59 +150,142 @@ def _noted(result: PointResult, what: str) -> Iterator[None]:
         result.notes.append(f"{what}: {error}")
 
 
-def _split(result: PointResult, trials: Trials, scan: Scan) -> None:
-    require_size(len(trials.rows) * result.sampling.steps, len(result.features))
-    if isinstance(scan.moments, CrossedMoments):
-        result.split, result.crossed = scan.moments.split(), scan.moments.parts()
-    elif scan.moments and scan.moments.contrasts:
-        result.split = split_of(scan.moments)
-        if scan.moments.contrasts == 1:
-            result.notes.append(
-                "two trials cannot show how gain or offset varies between trials, so the interval "
-                "leaves that out; record 3 or more"
-            )
-    elif result.trials:
+def _split(result: PointResult, tally: Tally) -> None:
+    require_size(result.inputs * result.sampling.steps, len(result.features))
+    result.split = split = tally.split()
+    if split is None:
         result.notes.append(
             "one trial cannot be split into C_ip and C_i, so it gives task capacities only"
         )
+        return
+    result.rank, result.c_ip, result.c_i = split.rank, split.c_ip, split.c_i
+    result.c_ip_interval, result.c_i_interval = split.c_ip_interval, split.c_i_interval
+    if isinstance(tally.moments, CrossedMoments):
+        result.crossed = tally.moments.parts()
+    elif result.total_trials == result.inputs + 1:
+        result.notes.append(
+            "two trials cannot show how gain or offset varies between trials, so the interval "
+            "leaves that out; record 3 or more"
+        )
 
 
-def _floor(trials: Trials, damage: dict[int, str]) -> Array | None:
-    silent = trials.read(trials.point.rows("floor"), damage)
-    each = [np.atleast_2d(np.cov(x, rowvar=False)) for x in silent]
-    return np.mean(each, axis=0) if each else None
+def _floor(result: PointResult, trials: Trials) -> None:
+    if silent := trials.controls("floor"):
+        result.floor = np.mean([np.atleast_2d(np.cov(x, rowvar=False)) for x in silent], axis=0)
+        result.floor_c_i = result.split.share(result.floor) if result.split else None
 
 
-def _geometry(trials: Trials, damage: dict[int, str], split: Split) -> Geometry:
-    """The assumptions are tested on a bounded block of the inputs that have most trials."""
-    rows = [trials.independent(each) for each in trials.sound(damage).values()]
-    fit = max(MOST_VALUES // trials.values, 2)
-    repeats = min(max(map(len, rows)), fit)
-    # The inputs of a crossed design share their noise, which would pass for memory.
-    inputs = 1 if trials.records else fit // repeats
-    chosen = islice((each[:repeats] for each in rows if len(each) >= repeats), inputs)
-    steps = max(MOST_VALUES // split.rank, 64)
-    x = [list(trials.heads(each, damage, steps)) for each in chosen]
-    return geometry(x, split=split)
+def _closed_form(result: PointResult, trials: Trials) -> None:
+    """What the protocol and the bench lead one to expect, for the readout as it was selected."""
+    from pydantic import ValidationError
+
+    from innocap.bench import Bench
+    from innocap.protocol import KNOB, Protocol
+    from innocap.theory import bench_model
+
+    header, sampling = trials.origin.header, trials.sampling
+    try:
+        protocol = Protocol.model_validate(header.protocol).at(trials.coords)
+        bench = Bench.model_validate(header.bench)
+    except ValidationError:
+        raise InputError("the stored protocol or bench is from another version") from None
+    result.temperature = temperature = protocol.noise.temperature
+    if gain := bench.network.measured_noise_gain:
+        result.measured_temperature = temperature * (gain / bench.network.noise_gain) ** 2
+    knobs = {key: value for key, value in trials.coords.items() if key.startswith(KNOB)}
+    with suppress(InputError):  # A knob that the circuit's description lacks, or too many taps.
+        result.model = bench_model(
+            protocol,
+            bench.changed(knobs) if bench.circuit else bench,
+            sampling.symbol_time,
+            sampling.samples_per_symbol,
+            result.floor,
+            taps=trials.taps,
+            cutoff=trials.cutoff,
+            channels=[row - 1 for row in trials.channels.values()],  # Row 0 is the reference.
+            exact_only=True,
+        )
+    if result.model:
+        result.theory_c_ip = float(result.model.c_ip(temperature))
 
 
-def _sectors(
-    result: PointResult, trials: Trials, damage: dict[int, str], symbols: dict[int, Samples]
+def _tasks(
+    result: PointResult,
+    trials: Trials,
+    tally: Tally,
+    eps: float,
+    tasks: Wanted,
+    progress: Progress | None,
 ) -> None:
-    assert result.split
-    most = min(SECTOR_STEPS, SECTOR_VALUES // len(result.features))
-    repeats, steps = Repeats(most), result.sampling.steps
-    rows = {input: trials.independent(each) for input, each in trials.sound(damage).items()}
-    for input, u in symbols.items():
-        if not repeats.full and len(rows[input]) > 1:
-            repeats.add(trials.heads(rows[input], damage, most), u[:most])
-    result.sectors = sectors_of(repeats, result.split)
-    result.sector_steps = used = sum(x.shape[0] * x.shape[1] for x in repeats.trials)
-    if used < steps * sum(len(each) for each in rows.values() if len(each) > 1):
+    if trials.symbols is None:
+        if result.split is None:
+            result.notes.append(f"no tasks: {_no_input(trials)}")
+        return
+    responses = Responses()
+    for input, mean in tally.means.items():
+        with _noted(result, "left out of the tasks"):
+            if not responses.full and (u := trials.symbols(input)) is not None:
+                responses.add(mean, u[: len(mean)], len(trials.independent(input)), eps)
+    if not responses.means:
+        return
+    if isinstance(tasks, dict):
+        result.tasks = capacities_of(responses, result.split, tasks, progress)
+    else:
+        with _noted(result, "no tasks"):
+            result.tasks = capacities_of(responses, result.split, None, progress)
+    if result.tasks:
+        result.rank = result.tasks.rank
+        if sum(map(len, responses.means)) < (steps := result.inputs * result.sampling.steps):
+            result.notes.append(
+                f"task capacities come from a sample: {result.tasks.steps:,} of the "
+                f"{steps:,} steps of input, from the start of the run"
+            )
+
+
+def _no_input(trials: Trials) -> str:
+    if trials.origin.kind == "arrays":
+        return "none was given; pass it as u"
+    return "this run does not hold it; import it again with --input"
+
+
+def _independent_block(trials: Trials) -> tuple[list[int], Samples]:
+    """The first inputs with the usual number of trials, as (inputs, trials, steps, features)."""
+    rows = {i: each for i in trials.inputs if len(each := trials.independent(i)) > 1}
+    most = min(BLOCK_STEPS, BLOCK_VALUES // len(trials.features))
+    steps = min(trials.sampling.steps, most // 4)
+    repeats = min(median_low(map(len, rows.values())), most // steps)
+    inputs = [i for i, each in rows.items() if len(each) >= repeats][: most // (repeats * steps)]
+    # A copy of the first steps lets go of the rest.
+    heads = [[trials.readout(row)[:steps].copy() for row in rows[i][:repeats]] for i in inputs]
+    return inputs, np.array(heads)
+
+
+def _sectors(result: PointResult, trials: Trials, inputs: list[int], block: Samples) -> None:
+    if trials.symbols is None:
+        return
+    u = [each[: block.shape[2]] for i in inputs if (each := trials.symbols(i)) is not None]
+    result.sectors = innovation_sectors(block, u, split=result.split)
+    result.sector_steps = used = block[..., 0].size
+    if used < sum(len(trials.independent(i)) for i in trials.inputs) * trials.sampling.steps:
         result.notes.append(
             f"the sectors' shares of C_i come from a sample: {used:,} of the "
-            f"{result.total_trials * steps:,} steps of all trials, from the start of the run"
+            f"{result.total_trials * trials.sampling.steps:,} steps of all trials"
         )
+
+
+def _cloud(trials: Trials, x: Samples, split: Split) -> Cloud:
+    """From the (trials, steps, features) of one input."""
+    order = np.argsort(-np.diag(split.signal + split.noise)).tolist()
+    liveliest = trials.features[order[0]]
+    columns = sorted(order[:2])
+    if liveliest.part:
+        place = liveliest.channel, liveliest.tap
+        columns = [i for i, f in enumerate(trials.features) if (f.channel, f.tap) == place]
+    x = x[:CLOUD_TRIALS, :, columns].astype(float)
+    # Taking off the mean of so few trials has taken some of the noise too.
+    residuals = ((x - x.mean(axis=0)) * np.sqrt(len(x) / (len(x) - 1))).reshape(-1, len(columns))
+    spread = residuals[:: len(residuals) // CLOUD_VALUES + 1]
+    return Cloud(columns, bool(liveliest.part), x[:, :CLOUD_STEPS].copy(), spread.copy())
 
 
 def _damaged(messages: list[str]) -> Finding:

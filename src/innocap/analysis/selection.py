@@ -1,19 +1,22 @@
-"""A stored run seen with another cutoff, taps, channels or trials. The store is only read."""
+"""The trials that were asked for: from which source, and with which readout and rows."""
 
 import math
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from os import PathLike
 from typing import Annotated, Any
 
+from numpy.typing import ArrayLike
 from pydantic import Field, field_validator
 
+from innocap.analysis.trials import Origin, Trials, features_of
 from innocap.capacity.arrays import Samples
 from innocap.config import Section
-from innocap.config.units import LISTED, Count, Hertz
-from innocap.errors import InputError
+from innocap.config.units import LISTED, Count, Hertz, Seconds
+from innocap.errors import InputError, StoreError
 from innocap.signals.filters import lowpass_span
-from innocap.store import Header, Point, ReadoutSet, Record, Run
+from innocap.store import Record, Run, Sampling, open_run
 
 
 class Selection(Section):
@@ -26,6 +29,8 @@ class Selection(Section):
     """Spans of numbers, counted from 0, with both ends included."""
     trials: tuple[tuple[int, float], ...] | None = None
     """The same, within each input."""
+    symbol_time: Annotated[Seconds, Field(gt=0)] | None = None
+    """Of arrays, which cannot say it themselves."""
 
     @field_validator("inputs", "trials", mode="before")
     @classmethod
@@ -45,72 +50,87 @@ class Selection(Section):
         )
 
 
-@dataclass
-class Reread(Point):
-    """A point whose readouts are some of the stored ones, or are derived again from raw codes."""
-
-    channels: list[int] = field(default_factory=list)
-    """The rows of raw codes to read."""
-    columns: list[int] | None = None
-    """The stored features that come to the same, if there are any."""
-    skipped: int = 0
-    """Steps left out at the start, where a slower filter has not settled."""
-
-    def readout(self, row: int) -> Samples | None:
-        if self.columns is not None:
-            stored = super().readout(row)
-            return None if stored is None else stored[:, self.columns]
-        from innocap.analysis.derivation import derive
-
-        if (codes := self.codes(row)) is None:
-            return None
-        steps = self.skipped + self.sampling.steps
-        return derive(self, self.records[row], codes, self.channels, steps)[self.skipped :]
-
-    def symbols(self, input: int) -> Samples | None:
-        symbols = super().symbols(input)
-        return None if symbols is None else symbols[self.skipped :]
+def open_trials(
+    source: Any, u: ArrayLike | None, selection: Selection
+) -> dict[Origin, list[Trials]]:
+    """The points that hold a trial, by run: from a run, a list of runs or arrays."""
+    asked = selection.model_dump(exclude_none=True)
+    items = source if isinstance(source, list | tuple) else [source]
+    if not any(isinstance(item, Run | str | PathLike) for item in items):
+        trials = Trials.from_arrays(source, u, selection.symbol_time, asked)
+        return {trials.origin: select([trials], selection)}
+    if u is not None or selection.symbol_time:
+        raise InputError("u and symbol_time go with arrays; a run holds its own, so leave them out")
+    opened = {}
+    for item in items:
+        if not isinstance(item, Run | str | PathLike):
+            raise InputError(f"the list of runs holds a {type(item).__name__}; give only runs")
+        run = item if isinstance(item, Run) else open_run(item)
+        origin = Origin.of(run, asked)
+        points = [Trials.from_store(origin, point) for point in run.points if point.rows("trial")]
+        opened[origin] = select(points, selection)
+    return opened
 
 
-def select(run: Run, selection: Selection) -> Run:
-    if selection == Selection():
-        return run
-    points = [_select(run.header, point, selection) for point in run.points]
-    selected = replace(run, points=points)
-    if run.committed and not selected.committed:
-        last = max((r.input, r.repeat) for p in run.points for r in p.records if r.kind == "trial")
+def select(points: list[Trials], selection: Selection) -> list[Trials]:
+    """What the selection leaves of each point of one run."""
+    selected = [each for trials in points if (each := _select(trials, selection)).inputs]
+    if points and not selected:
+        records = [trials.records[row] for trials in points for row in trials.rows("trial")]
         raise InputError(
-            f"no trial of {run.path} is among those asked for; it holds inputs 0 to {last[0]} "
-            f"and trials 0 to {last[1]}"
+            f"no trial of {points[0].origin} is among those asked for; it holds inputs 0 to "
+            f"{max(r.input for r in records)} and trials 0 to {max(r.repeat for r in records)}"
         )
     return selected
 
 
-def _select(header: Header, point: Point, selection: Selection) -> Point:
-    stored = point.readout_set
-    offered = [name for name in header.channels if name != header.reference]
-    names = [_channel(name, offered) for name in selection.channels or offered]
-    taps, cutoff = selection.taps or stored.taps, selection.cutoff or stored.cutoff
-    # Records keep their places, since those are also their rows in the arrays.
-    changes: dict[str, Any] = {
-        "records": [
-            r if selection.keeps(r) else replace(r, kind="rejected") for r in point.records
-        ],
-        "channels": [header.channels.index(name) for name in names],
-    }
-    if (taps, cutoff) == (stored.taps, stored.cutoff):
-        each = len(stored.features) // len(offered)
-        changes["columns"] = [offered.index(name) * each + i for name in names for i in range(each)]
-        features = [stored.features[column] for column in changes["columns"]]
-    else:
-        from innocap.signals.readout import feature_names
+def derive(
+    record: Record,
+    codes: Samples,
+    channels: Sequence[int],
+    sampling: Sampling,
+    taps: int,
+    cutoff: float | None,
+    whole_band: bool = False,
+) -> Samples:
+    """(steps, features) from these rows of a record's (channels, samples) codes.
 
-        _check_derivable(point, cutoff)
-        features = feature_names(names, taps, point.sampling.carrier)
-        changes["skipped"] = skipped = _unsettled(header, point, cutoff)
-        changes["sampling"] = replace(point.sampling, steps=point.sampling.steps - skipped)
-    changes["readout_set"] = ReadoutSet(stored.name, tuple(features), taps, cutoff)
-    return Reread(**vars(point) | changes)
+    A run stores what this gives, so reading it again with the same settings changes nothing.
+    """
+    from innocap.signals.readout import readouts
+
+    assert sampling.rate and sampling.symbol_time
+    return readouts(
+        codes[list(channels)],
+        scaling=record.scaling and [record.scaling[i] for i in channels],
+        start=record.start,
+        ratio=record.ratio,
+        skews=record.skews and [record.skews[i] for i in channels],
+        rate=sampling.rate,
+        symbol_time=sampling.symbol_time,
+        steps=sampling.steps,
+        taps=taps,
+        carrier=sampling.carrier,
+        cutoff=cutoff,
+        whole_band=whole_band,
+    )
+
+
+def _select(trials: Trials, selection: Selection) -> Trials:
+    trials = trials.without({row for row, r in trials.records.items() if not selection.keeps(r)})
+    if selection.channels:
+        trials = _with_channels(trials, selection.channels)
+    taps, cutoff = selection.taps or trials.taps, selection.cutoff or trials.cutoff
+    if (taps, cutoff) != (trials.taps, trials.cutoff):
+        trials = _read_again(trials, taps, cutoff)
+    return trials
+
+
+def _with_channels(trials: Trials, asked: Sequence[str]) -> Trials:
+    names = dict.fromkeys(_channel(name, list(trials.channels)) for name in asked)
+    columns = [i for name in names for i, f in enumerate(trials.features) if f.channel == name]
+    features = tuple(trials.features[column] for column in columns)
+    return replace(trials, features=features, readout=lambda row: trials.readout(row)[:, columns])
 
 
 def _channel(name: str, offered: list[str]) -> str:
@@ -120,29 +140,52 @@ def _channel(name: str, offered: list[str]) -> str:
     return name if name in offered else alike[0]
 
 
-def _check_derivable(point: Point, cutoff: float | None) -> None:
-    from innocap.signals.readout import check_filter
+def _read_again(trials: Trials, taps: int, cutoff: float | None) -> Trials:
+    """The same trials, with their readouts derived anew from the raw codes."""
+    from innocap.signals.readout import check_filter, feature_names
 
-    rate, carrier = point.sampling.rate, point.sampling.carrier
-    if cutoff and not carrier:
-        raise InputError("a cutoff needs a carrier, and this run has a plain readout; leave it out")
-    if not rate or (point.rows("trial") and "codes" not in point.arrays):
+    sampling, channels = trials.sampling, trials.channels
+    stored_codes, stored_symbols = trials.codes, trials.symbols
+    if not (sampling.rate and stored_codes):
         raise InputError(
-            "another cutoff or taps needs raw samples, and this run holds only readouts; import "
-            "it again with --symbol-time"
+            f"another cutoff or taps needs raw samples, and {trials.origin} holds only readouts; "
+            "import the samples with --symbol-time"
         )
-    if cutoff and carrier:
-        check_filter(rate, carrier, cutoff)
+    if cutoff:
+        if not sampling.carrier:
+            raise InputError("a cutoff needs a carrier, and this readout is plain; leave it out")
+        check_filter(sampling.rate, sampling.carrier, cutoff)
+    skipped = _unsettled(trials, cutoff)
+
+    def readout(row: int) -> Samples:
+        if (codes := stored_codes(row)) is None:
+            raise StoreError(f"{trials.name(row)} has no raw samples")
+        rows, whole_band = list(channels.values()), trials.origin.kind == "imported"
+        x = derive(trials.records[row], codes, rows, sampling, taps, cutoff, whole_band)
+        return x[skipped:]
+
+    def symbols(input: int) -> Samples | None:
+        u = stored_symbols(input) if stored_symbols else None
+        return None if u is None else u[skipped:]
+
+    names = feature_names(list(channels), taps, sampling.carrier)
+    return replace(
+        trials,
+        sampling=replace(sampling, steps=sampling.steps - skipped),
+        features=features_of(names, list(channels), bool(sampling.carrier)),
+        readout=readout,
+        symbols=symbols if stored_symbols else None,
+        cutoff=cutoff,
+    )
 
 
-def _unsettled(header: Header, point: Point, cutoff: float | None) -> int:
+def _unsettled(trials: Trials, cutoff: float | None) -> int:
     """Steps for which a slower filter would reach back past the wash-out or the record's start."""
-    sampling, stored = point.sampling, point.readout_set.cutoff
-    if not (cutoff and stored and sampling.symbol_time):
+    sampling = trials.sampling
+    if not (cutoff and trials.cutoff and sampling.symbol_time):
         return 0
-    washout = header.protocol["washout"] * sampling.symbol_time if header.protocol else 0.0
-    missing = lowpass_span(cutoff) - max(washout, lowpass_span(stored))
-    steps = max(0, math.ceil(missing / sampling.symbol_time))
+    settled = max((trials.washout or 0) * sampling.symbol_time, lowpass_span(trials.cutoff))
+    steps = max(0, math.ceil((lowpass_span(cutoff) - settled) / sampling.symbol_time))
     if steps > sampling.steps // 2:
         raise InputError(
             f"a cutoff of {cutoff:g} Hz takes {steps:,} steps to settle, and a trial has only "

@@ -1,16 +1,13 @@
-"""`innocap analyze`, and the options that `innocap report` shares with it."""
+"""`innocap analyze`, `innocap report` and `innocap paper`."""
 
+import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from innocap.cli.options import Json
 from innocap.errors import InputError
-
-if TYPE_CHECKING:
-    from innocap.analysis import Analysis
-    from innocap.store import Run
 
 Tasks = Annotated[
     str | None,
@@ -56,40 +53,74 @@ def analyze(
     ] = None,
 ) -> None:
     """Give the split, task capacities and findings of stored runs."""
-    from innocap.analysis import export
-    from innocap.cli.tables import print_analysis
-    from innocap.store import open_run
+    from innocap import api
+    from innocap.report import export
 
     if out:
         export.require_new(out)
-    analyses = [
-        analysed(
-            run,
-            tasks=tasks,
-            no_tasks=no_tasks,
-            cutoff=cutoff,
-            taps=taps,
-            channels=channels,
-            inputs=inputs,
-            trials=trials,
-            scheduler=scheduler,
-        )
-        for run in [open_run(path) for path in runs]  # A wrong path is told before any work.
-    ]
-    if as_json:
-        typer.echo(export.to_json(analyses))
-    else:
-        print_analysis(*analyses)
+    results = api.analyze(
+        runs,
+        tasks=_wanted(tasks, no_tasks),
+        cutoff=cutoff,
+        taps=taps,
+        channels=channels,
+        inputs=inputs,
+        trials=trials,
+        scheduler=scheduler,
+    )
+    print(json.dumps(results.to_dict()) if as_json else results)
     if out:
-        export.write(analyses, out)
+        results.export(out)
 
 
-def analysed(run: "Run | Path", *, tasks: str | None, no_tasks: bool, **options: Any) -> "Analysis":
-    """`analysis.analyze` from the command line's options, with progress on standard error."""
-    from innocap import analysis
-    from innocap.progress import progress
+def report(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A stored run.")],
+    out: Annotated[Path, typer.Option(metavar="REPORT.html", help="The page to write.")],
+    point: Annotated[
+        int | None, typer.Option(metavar="N", help="The point of a sweep to show in detail.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out.")] = False,
+    tasks: Tasks = None,
+    no_tasks: NoTasks = False,
+    cutoff: Cutoff = None,
+    taps: Taps = None,
+    channels: Channels = None,
+    inputs: Inputs = None,
+    trials: Trials = None,
+) -> None:
+    """Write a run's results, figures and methods as one HTML page."""
+    from innocap import api
+    from innocap.report import require_new
 
+    require_new(out, overwrite)
+    results = api.analyze(
+        run,
+        tasks=_wanted(tasks, no_tasks),
+        cutoff=cutoff,
+        taps=taps,
+        channels=channels,
+        inputs=inputs,
+        trials=trials,
+    )
+    print(f"Wrote {results.write_report(out, point=point, overwrite=overwrite)}")
+
+
+def paper(
+    figures: Annotated[
+        list[int] | None, typer.Argument(metavar="[FIGURE]...", help="1, 2 or 3; all by default.")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the runs and figures.")] = Path(
+        "innocap-paper"
+    ),
+) -> None:
+    """Reproduce the paper's figures on the simulated benches."""
+    from innocap.paper import FIGURES, reproduce
+
+    for line in reproduce(figures or list(FIGURES), out):
+        print(line)
+
+
+def _wanted(tasks: str | None, no_tasks: bool) -> str | bool | None:
     if tasks is not None and no_tasks:
         raise InputError("--tasks and --no-tasks contradict each other; leave one out")
-    with progress("analysing") as report:
-        return analysis.analyze(run, tasks=False if no_tasks else tasks, progress=report, **options)
+    return False if no_tasks else tasks

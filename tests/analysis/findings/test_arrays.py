@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 
 from innocap import estimate
 from innocap.analysis.findings import examine
+from innocap.analysis.selection import Selection, open_trials
 from innocap.store import Header, ReadoutSet, Record, RunWriter, Sampling
 
 SYMBOL_TIME = 1e-3
@@ -29,7 +30,7 @@ def system(seed=0, inputs=2, trials=6, steps=2000, noise=0.1, radius=0.8):
 @pytest.fixture(scope="module")
 def diagnose(tmp_path_factory):
     def diagnose(u, x, reference="ref", carrier=None, lead_in=None, **fields):
-        header = Header(("ref", "v"), reference, 0, None, None, {})
+        header = Header(("ref", "v") if reference else ("v",), reference, 0, None, None, {})
         sampling = Sampling(x.shape[2], SYMBOL_TIME, None, carrier)
         rows = [
             (Record("trial", input, 0, repeat, **fields), None, x[input, repeat])
@@ -40,8 +41,8 @@ def diagnose(tmp_path_factory):
         with RunWriter.create(tmp_path_factory.mktemp("run"), header) as writer:
             writer.add_point({}, sampling, ReadoutSet("default", ("i", "q")))
             writer.extend(0, rows, {} if u is None else dict(enumerate(u)))
-        point = writer.run.points[0]
-        return examine(header, point, point.rows("trial"), estimate(x) if x.shape[1] > 1 else None)
+        ((trials,),) = open_trials(writer.run, None, Selection()).values()
+        return examine(trials, estimate(x) if x.shape[1] > 1 else None)
 
     return diagnose
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.accuracy.findings import CLEAN, FLAWED, QUIET, RLC, codes, measure
+from tests.analysis.findings.benches import CLEAN, FLAWED, QUIET, RLC, codes, measure
 
 
 @pytest.mark.parametrize("name", CLEAN)

@@ -1,8 +1,87 @@
-"""Findings: the ways in which a bench invents capacity, each with its size and a remedy."""
+"""Findings: the ways in which a bench invents capacity, each with its size and a remedy.
 
-from innocap.analysis.findings.diagnosis import Diagnosis, examine
-from innocap.analysis.findings.drift import Drift
-from innocap.analysis.findings.finding import Finding
-from innocap.analysis.findings.spectra import Spectrum
+A check is a function that yields findings. `examine` calls them all, in an order that keeps one
+flaw from passing for several.
+"""
 
-__all__ = ["Diagnosis", "Drift", "Finding", "Spectrum", "examine"]
+from dataclasses import dataclass, replace
+
+from innocap.analysis.findings import instruments, interference, memory, repeats
+from innocap.analysis.findings.sample import Finding, Sample, least_effect, whitened
+from innocap.analysis.trials import Groups, Trials
+from innocap.capacity.split import Split
+
+__all__ = ["Diagnosis", "Finding", "examine"]
+
+LEAST_RING_DOWNS = 10
+"""In a shorter trial the noise is a few slow swings, which cannot be told from drift."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """A point's findings. The figures beside them need repeated trials."""
+
+    findings: tuple[Finding, ...] = ()
+    c_i_drift_free: float | None = None
+    drift: repeats.Drift | None = None
+    spectrum: interference.Spectrum | None = None
+
+
+def examine(trials: Trials, split: Split | None, floor_c_i: float | None = None) -> Diagnosis:
+    """Check the trials from which `split` and its floor's share were estimated."""
+    found = [*instruments.clipping(trials), *instruments.unlocked_carrier(trials)]
+    diagnosis, blurred = Diagnosis(), 0.0
+
+    def raised(*codes: str) -> bool:
+        return any(finding.code in codes for finding in found)
+
+    if split and (groups := [group for group in trials.groups if len(group) > 1]):
+        diagnosis = _compare_repeats(trials, groups, split)
+        found += [*diagnosis.findings, *instruments.no_reference(trials)]
+        if blur := instruments.Blur.of(trials, groups[0]):
+            found += [*blur.findings(split), *instruments.aliasing(trials, groups[0][0], split)]
+            blurred = blur.variance
+        if floor_c_i is None or floor_c_i > least_effect(split.c_i):
+            found += instruments.range_use(trials)
+        explained = raised("hum", "pickup", "range", "repeated_noise")
+        if floor_c_i and _injects_noise(trials) and not explained:
+            found += interference.floor(floor_c_i, split.c_i)
+    found += memory.fading(trials, raised("drift"), blurred)
+    found += [*memory.negative_delays(trials), *instruments.retaken(trials)]
+    return replace(diagnosis, findings=tuple(found))
+
+
+def _compare_repeats(trials: Trials, groups: Groups, split: Split) -> Diagnosis:
+    sample, least = Sample.take(trials, groups, split), least_effect(split.c_i)
+    lines, symbol_time = interference.Periodograms(sample), trials.sampling.symbol_time
+    found, clean = interference.hum(sample, lines, symbol_time, least)
+    pickup = [*interference.pickup(clean, least)]
+
+    whole = sample.x.size == sum(map(len, groups)) * trials.sampling.steps * split.rank
+    if whole or trials.crossed or sample.noise.sum() > split.c_i - 4 * least:
+        neighbours = repeats.Neighbours(clean.rows, clean.x)
+    else:  # The sample has missed some of the noise, and only a pass over every trial can place it.
+        every = ((whitened(trials, row, split) for row in group) for group in groups)
+        neighbours = repeats.Neighbours(groups, every)
+    outliers = [*neighbours.outliers(trials, least)]
+
+    # Pickup depends on a trial's place in its upload, so it too sets some pairs close.
+    fit, telling = repeats.DriftFit(clean), lines.width >= LEAST_RING_DOWNS and not pickup
+    # Beside an outlier or a drift, ordinary pairs look close; and twins look like a trend.
+    near = neighbours.usual / 4 if telling and not (outliers or fit.filtered) else 0.0
+    twins = [*repeats.twins(trials, clean, near, least)]
+    steady = split.c_i
+    if telling and (fit.filtered or (fit.trending and not twins)):
+        steady = fit.c_i(split, None if trials.crossed else sample.noise)
+    found += pickup + (outliers or [*repeats.drift(split.c_i, steady)]) + twins
+    if not (trials.crossed or found):
+        found += repeats.frozen_noise(trials, clean, split, least)
+    drift = repeats.Drift.of(trials, sample)
+    return Diagnosis(tuple(found), steady, drift, lines.spectrum(symbol_time))
+
+
+def _injects_noise(trials: Trials) -> bool:
+    """With no injected noise, C_i is meant to be the floor."""
+    noise = (trials.origin.header.protocol or {}).get("noise", {})
+    keys = ("density", "temperature")
+    return all(trials.coords.get(f"noise.{key}", noise.get(key)) for key in keys)

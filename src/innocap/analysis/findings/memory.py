@@ -1,20 +1,19 @@
 """How the readout depends on time: it must forget the past, and must not know the future."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from innocap.analysis.findings.finding import Finding
 from innocap.analysis.findings.sample import (
     LEAST_STEPS,
     MOST_TRIALS,
     MOST_VALUES,
     SIGNIFICANT,
+    Finding,
     agreement,
-    controls,
 )
+from innocap.analysis.trials import Trials
 from innocap.capacity.arrays import Array, precision, whitener
-from innocap.store import Point
 
 FORGOTTEN = 1e-3
 """A difference below this share of the response's variance has died away."""
@@ -25,13 +24,13 @@ LEAST_AHEAD = 0.002
 """Capacity at negative delays that is worth a finding."""
 
 
-def fading(point: Point, washout: int, drifting: bool, blurred: float) -> Iterator[Finding]:
+def fading(trials: Trials, drifting: bool, blurred: float) -> Iterator[Finding]:
     """Compare one noise-free input, played after silence and after full drive.
 
     `blurred` is the variance that a timing error of the usual size adds to a feature.
     """
-    lead_ins = controls(point, "lead_in")
-    if len(lead_ins) != 2:
+    lead_ins, washout = trials.controls("lead_in"), trials.washout
+    if len(lead_ins) != 2 or washout is None:
         return
     first, second = (np.asarray(x, float) for x in lead_ins)
     variance = (first.var(axis=0) + second.var(axis=0)).mean() / 2
@@ -39,7 +38,7 @@ def fading(point: Point, washout: int, drifting: bool, blurred: float) -> Iterat
         return
     apart = ((first - second) ** 2).mean(axis=1) / variance
     late = apart[len(apart) // 2 :]
-    floor = sum(x.var(axis=0).mean() for x in controls(point, "floor")[:1]) / variance
+    floor = sum(x.var(axis=0).mean() for x in trials.controls("floor")[:1]) / variance
     # Two records of nothing but the floor differ by twice its variance.
     if late.mean() > (LASTING_IN_DRIFT if drifting else LASTING) + 4 * floor:
         yield Finding(
@@ -66,16 +65,18 @@ def fading(point: Point, washout: int, drifting: bool, blurred: float) -> Iterat
         )
 
 
-def negative_delays(point: Point, rows: Sequence[int]) -> Iterator[Finding]:
+def negative_delays(trials: Trials) -> Iterator[Finding]:
     """Score the symbols just ahead of each step, on one trial of each input."""
-    first = {point.records[row].input: row for row in reversed(rows)}
-    steps = min(point.sampling.steps, MOST_VALUES // len(point.readout_set.features))
-    most = min(MOST_TRIALS, MOST_VALUES // (steps * len(point.readout_set.features)))
-    known = [input for input in first if point.has("symbols", input)][:most]
-    if not known or steps < LEAST_STEPS + AHEAD:
+    steps = min(trials.sampling.steps, MOST_VALUES // len(trials.features))
+    most = min(MOST_TRIALS, MOST_VALUES // (steps * len(trials.features)))
+    if trials.symbols is None or steps < LEAST_STEPS + AHEAD:
         return
-    x = np.array([np.asarray(point.readout(first[input]))[:steps] for input in known])
-    u = np.array([np.asarray(point.symbols(input))[:steps] for input in known])
+    inputs = list(trials.inputs)[:most]
+    known = {i: u[:steps].copy() for i in inputs if (u := trials.symbols(i)) is not None}
+    if not known:
+        return
+    x = np.array([trials.readout(trials.independent(i)[0])[:steps].copy() for i in known])
+    u = np.array(list(known.values()))
     x, u = _standard(x), _standard(u.reshape(len(known), steps, -1))
     if not (x.size and u.size and _is_white(u)):
         return

@@ -1,18 +1,131 @@
-"""Trials that lie too far from their repeats, or too near."""
+"""How repeats differ from each other: by drift, by too much, or by too little."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
-from innocap.analysis.findings.finding import Finding
-from innocap.analysis.findings.sample import Sample, controls, in_blocks, power
+from innocap.analysis.findings.sample import (
+    LEAST_STEPS,
+    SIGNIFICANT,
+    Finding,
+    Sample,
+    agreement,
+    exceeds_zero,
+    in_blocks,
+    least_effect,
+    power,
+)
+from innocap.analysis.trials import Groups, Trials
 from innocap.capacity.arrays import Array
 from innocap.capacity.split import Split
-from innocap.store import Point
 
+STEPS_PER_REGRESSOR = 100
+MOST_REGRESSORS = 24
+MOST_DIRECTIONS = 6
+MOST_LAGS = 8
 NAMED = 3
 _FRESH_NOISE = "give every trial fresh noise, and see that no record is read or imported twice"
+
+
+@dataclass(frozen=True)
+class Drift:
+    """Figures of the trials that were examined, each (trials,), in the order taken."""
+
+    rows: NDArray[np.intp]
+    time: Array
+    """Unix seconds; NaN where unknown."""
+    gain: Array
+    """Against the mean of the trial's repeats."""
+    noise: Array
+    """The trial's own C_i: its distance from that mean."""
+
+    @classmethod
+    def of(cls, trials: Trials, sample: Sample) -> "Drift":
+        rows, mean = np.ravel(sample.rows), sample.mean - sample.mean.mean(axis=1, keepdims=True)
+        along = np.einsum("gktr,gtr->gk", sample.x, mean)
+        gain = along / np.maximum(along.mean(axis=1, keepdims=True), np.finfo(float).tiny)
+        noise = np.square(sample.residuals).sum(axis=(2, 3)) / mean.shape[1]
+        time = np.array([trials.records[row].time for row in rows])
+        order = rows.argsort()
+        return cls(rows[order], time[order], gain.ravel()[order], noise.ravel()[order])
+
+
+class DriftFit:
+    """Drift is what a trend over the repeats explains, or a small filter of their mean.
+
+    The filter takes in each trial's gain, offset, phase and delay, and works on two trials. The
+    trend needs three, and takes in any steady change, however the circuit responds to it.
+    """
+
+    def __init__(self, sample: Sample) -> None:
+        groups, self.repeats, steps, _ = sample.x.shape
+        residuals = sample.residuals
+        self.noise = sample.noise
+        self.filtered = self.trending = False
+        """Whether each of the two explains more than chance would."""
+        kept = 1.0
+        if steps >= LEAST_STEPS:
+            basis = _filter_basis(sample.mean)
+            columns = np.moveaxis(residuals, 1, 2).reshape(groups, steps, -1)
+            self.filtered = agreement(basis, columns)[1] > SIGNIFICANT
+            residuals = residuals - basis[:, None] @ (basis[:, None].mT @ residuals)
+            kept *= 1 - float(np.vdot(basis, basis)) / (groups * steps)
+        if self.repeats > 2:
+            line = np.arange(self.repeats) - (self.repeats - 1) / 2
+            line /= np.linalg.norm(line)
+            trend = np.einsum("k,gktr->gtr", line, residuals)
+            residuals = residuals - line[:, None, None] * trend[:, None]
+            kept *= (self.repeats - 2) / (self.repeats - 1)
+            rest = np.square(residuals).sum(axis=1) / (self.repeats - 2)
+            excess = in_blocks(trend**2 - rest).sum(axis=(0, 2, 3))
+            self.trending = exceeds_zero(excess)
+        self.steady: Array = np.square(residuals).mean(axis=(0, 1, 2)) / kept
+        """(rank,): as `noise`, without the drift."""
+
+    def c_i(self, split: Split, sampled: Array | None) -> float:
+        """The split's C_i, had there been no drift.
+
+        `sampled` is the sample's estimate of the split's noise, (rank,). Drift may be nearly all
+        of that, so it is carried over as a fraction. The repeats of a crossed design give none.
+        """
+        noise = 1 - split.gamma
+        part = self.noise - self.steady
+        if sampled is not None:
+            part *= np.divide(noise, sampled, out=np.zeros_like(noise), where=sampled > 0)
+        # Drift has swollen Sigma as well, by all but the part that the trial mean kept.
+        total = np.maximum(1 - part * (1 - 1 / self.repeats), 1 / self.repeats)
+        return min(split.c_i, float(np.sum(np.maximum(noise - part, 0) / total)))
+
+
+def drift(c_i: float, steady: float) -> Iterator[Finding]:
+    # Half the usual effect: between inputs, which are not compared, drift has gone further.
+    if c_i - steady > least_effect(c_i / 2):
+        yield Finding(
+            "drift",
+            "the response drifts between trials (gain, offset, tuning or timing), which "
+            f"adds {c_i - steady:.2g} to C_i: it is {c_i:.3g}, and {steady:.3g} without drift",
+            c_i - steady,
+            "let the bench warm up; take fewer trials of more inputs, so that repeats lie "
+            "close in time; set interleave = true for a sweep; for timing, raise generator.rate",
+        )
+
+
+def _filter_basis(mean: Array) -> Array:
+    """(groups, steps, regressors), orthonormal or zero: a constant, and the delayed mean."""
+    steps = mean.shape[1]
+    most = min(max(steps // STEPS_PER_REGRESSOR, 2), MOST_REGRESSORS)
+    strongest = mean[..., : min(MOST_DIRECTIONS, most)]
+    lags = min(MOST_LAGS, most // strongest.shape[-1])
+    delayed = [np.roll(strongest, lag, axis=1) for lag in range(lags)]
+    regressors = np.concatenate([np.ones_like(mean[..., :1]), *delayed], axis=-1)
+    values, vectors = np.linalg.eigh(regressors.mT @ regressors)
+    # Where the delays nearly cancel, what is left is noise, and it would explain the noise.
+    strong = np.where(values > 1e-3 * values[:, -1:], values, np.inf)
+    basis: Array = regressors @ (vectors / np.sqrt(strong)[:, None])
+    return basis
 
 
 class Neighbours:
@@ -21,7 +134,7 @@ class Neighbours:
     A distance is half the mean square difference: the C_i that the pair alone would give.
     """
 
-    def __init__(self, rows: list[list[int]], groups: Iterable[Iterable[Array]]) -> None:
+    def __init__(self, rows: Groups, groups: Iterable[Iterable[Array]]) -> None:
         self.rows = [row for group in rows for row in group]
         nearest, errors, onward = [], [], []
         for group in groups:
@@ -34,7 +147,7 @@ class Neighbours:
         self.usual = _middle(np.concatenate(onward))
         self.error = float(np.median(np.concatenate(errors)))
 
-    def outliers(self, point: Point, least: float) -> Iterator[Finding]:
+    def outliers(self, trials: Trials, least: float) -> Iterator[Finding]:
         usual = _middle(self.nearest)
         # Cube roots of chi-squares are near normal, even for short records of a ringing circuit.
         roots = np.cbrt(self.nearest / usual) - 1 if usual else np.zeros(1)
@@ -43,7 +156,7 @@ class Neighbours:
         size = float(2 * (self.nearest[far] - usual).sum() / len(self.rows))
         if size > least:
             far = far[np.argsort(-self.nearest[far])]
-            names = "; ".join(point.records[self.rows[i]].name(point.index) for i in far[:NAMED])
+            names = "; ".join(trials.name(self.rows[i]) for i in far[:NAMED])
             yield Finding(
                 "outlier",
                 f"{len(far):,} trial(s) with up to {2 * self.nearest.max() / usual - 1:.3g} times "
@@ -54,7 +167,7 @@ class Neighbours:
             )
 
 
-def twins(point: Point, sample: Sample, near: float, least: float) -> Iterator[Finding]:
+def twins(trials: Trials, sample: Sample, near: float, least: float) -> Iterator[Finding]:
     """Pairs of repeats that are the same, or closer than `near`."""
     groups, repeats, steps, _ = sample.x.shape
     flat = (sample.x - sample.x[:, :1]).reshape(groups, repeats, -1)
@@ -69,21 +182,22 @@ def twins(point: Point, sample: Sample, near: float, least: float) -> Iterator[F
     size = float(distances[~close].mean() - distances.mean()) if not close.all() else 0.0
     if same.any() or size > least:
         group, pair = np.unravel_index(distances.argmin(), distances.shape)
-        first, second = (point.records[sample.rows[group][i[pair]]] for i in (a, b))
+        first, second = (sample.rows[group][i[pair]] for i in (a, b))
         effect = f"about {size:.2g} of C_i" if size else "all of C_i"
         yield Finding(
             "repeated_noise",
-            f"{close.sum():,} pair(s) of trials hold the same noise, such as trial {first.repeat} "
-            f"and {second.name(point.index)}, which moves {effect} into C_ip",
+            f"{close.sum():,} pair(s) of trials hold the same noise, such as trial "
+            f"{trials.records[first].repeat} and {trials.name(second)}, which moves {effect} "
+            "into C_ip",
             size,
             _FRESH_NOISE,
         )
 
 
-def frozen_noise(point: Point, sample: Sample, split: Split, least: float) -> Iterator[Finding]:
+def frozen_noise(trials: Trials, sample: Sample, split: Split, least: float) -> Iterator[Finding]:
     """Noise common to all repeats shows only against the noise-free lead-in record of input 0."""
-    lead_ins = controls(point, "lead_in")
-    if not lead_ins or point.records[sample.rows[0][0]].input != 0:
+    lead_ins = trials.controls("lead_in")
+    if not lead_ins or trials.records[sample.rows[0][0]].input != 0:
         return
     trial = sample.x[0, 0]
     quiet = [(x[: len(trial)] - split.mean) @ split.whitener for x in lead_ins]

@@ -1,21 +1,18 @@
-"""A bounded, whitened block of a point's trials, and the test that most checks share."""
+"""What the checks share: the finding, a bounded sample of the trials, and tests on it."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
-from innocap.capacity.arrays import Array, Samples
+from innocap.analysis.trials import Groups, Trials
+from innocap.capacity.arrays import Array
 from innocap.capacity.split import Split
-from innocap.errors import StoreError
-from innocap.store import Kind, Point
 
 T = TypeVar("T")
 
+LEAST_CAPACITY = 1e-4
 MOST_VALUES = 2**20
 MOST_REPEATS = 64
 MOST_TRIALS = 512
@@ -27,29 +24,44 @@ SIGNIFICANT = 8.0
 
 
 @dataclass(frozen=True)
+class Finding:
+    """A named problem with a measurement."""
+
+    code: str
+    message: str
+    size: float
+    """In capacity, unless the message gives it in other units."""
+    remedy: str
+
+
+def least_effect(c_i: float) -> float:
+    """The smallest change of capacity that matters."""
+    return max(LEAST_CAPACITY, 0.01 * c_i)
+
+
+@dataclass(frozen=True)
 class Sample:
     """Readouts along the split's directions, where a variance is a share of the rank."""
 
-    rows: list[list[int]]
-    """By group, in the order taken. The trials of a group should differ by fresh noise alone."""
+    rows: Groups
     x: Array
     """(groups, repeats, steps, rank)."""
     floor: Array | None
     """(steps, rank)."""
 
     @classmethod
-    def take(cls, point: Point, groups: list[list[int]], split: Split) -> "Sample":
+    def take(cls, trials: Trials, groups: Groups, split: Split) -> "Sample":
         """Every trial of a usual run. Of a larger one, trials spread evenly through it."""
-        features = len(point.readout_set.features)
+        features = len(trials.features)
         sizes = sorted(map(len, groups))
         usual = max(2, sizes[len(sizes) // 2])
-        steps = min(point.sampling.steps, max(MOST_VALUES // features // min(usual, 8), 256))
-        trials = min(max(MOST_VALUES // (steps * features), 3), MOST_TRIALS)
-        repeats = min(usual, trials, MOST_REPEATS)
+        steps = min(trials.sampling.steps, max(MOST_VALUES // features // min(usual, 8), 256))
+        most = min(max(MOST_VALUES // (steps * features), 3), MOST_TRIALS)
+        repeats = min(usual, most, MOST_REPEATS)
         full = [group for group in groups if len(group) >= repeats]
-        rows = [_spread(group, repeats) for group in _spread(full, trials // repeats)]
-        x = np.array([[whitened(point, row, split, steps) for row in group] for group in rows])
-        floors = controls(point, "floor")
+        rows = [_spread(group, repeats) for group in _spread(full, most // repeats)]
+        x = np.array([[whitened(trials, row, split, steps) for row in group] for group in rows])
+        floors = trials.controls("floor")
         return cls(rows, x, floors[-1][:steps] @ split.whitener if floors else None)
 
     @cached_property
@@ -72,26 +84,8 @@ class Sample:
         return noise * len(noise) / self.x.size
 
 
-def repeats_of(point: Point, rows: Sequence[int]) -> list[list[int]]:
-    """The rows grouped by what was played, where that was played more than once."""
-    groups = defaultdict(list)
-    for row in sorted(rows):
-        groups[point.records[row].input, point.records[row].noise_record].append(row)
-    return [group for group in groups.values() if len(group) > 1]
-
-
-def whitened(point: Point, row: int, split: Split, steps: int | None = None) -> Array:
-    readout = point.readout(row)
-    assert readout is not None
-    return np.asarray((readout[:steps] - split.mean) @ split.whitener)
-
-
-def controls(point: Point, kind: Kind) -> list[Samples]:
-    """The readouts of floor or lead-in records, by repeat; none if one is damaged."""
-    rows = sorted(point.rows(kind), key=lambda row: point.records[row].repeat)
-    with suppress(StoreError):
-        return [x for row in rows if (x := point.readout(row)) is not None]
-    return []
+def whitened(trials: Trials, row: int, split: Split, steps: int | None = None) -> Array:
+    return np.asarray((trials.readout(row)[:steps] - split.mean) @ split.whitener)
 
 
 def power(x: Array) -> float:

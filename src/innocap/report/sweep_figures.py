@@ -1,4 +1,4 @@
-"""Figures of a whole sweep: curves against theory (the paper's figure 1), and maps (figure 2)."""
+"""Figures of a whole sweep: the paper's curves against theory, its maps and its covariance fit."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,15 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import StrMethodFormatter
 from matplotlib.typing import ColorType
 
-from innocap.analysis import Analysis, PointResult
+from innocap.analysis import sweep as sweeps
+from innocap.analysis.result import PointResult
+from innocap.analysis.sweep import DEGREES, LEFT_OUT, TEMPERATURE, USED, Holdout, Series
 from innocap.capacity.arrays import Array
-from innocap.report.figures.canvas import (
+from innocap.report.canvas import (
     BLUE,
     C_I,
     C_IP,
     GREY,
     INK,
-    MOST_SERIES,
     ORANGE,
     Panel,
     Plot,
@@ -26,12 +27,13 @@ from innocap.report.figures.canvas import (
     plain,
     shades,
 )
-from innocap.report.sweep import TEMPERATURE, Series, heading, series, swept
 from innocap.theory import LinearModel, fit_sweep
 
+MOST_SERIES = 8
 
-def sweep(analysis: Analysis, _: PointResult) -> Plot | None:
-    if not (every := series(analysis.points)):
+
+def sweep(points: list[PointResult]) -> Plot | None:
+    if not (every := sweeps.series(points)):
         return None
     shown = thinned(every)
     caption = "Points are estimates, with 95 % intervals."
@@ -67,7 +69,7 @@ def thinned(every: list[Series]) -> list[Series]:
 
 
 def sweep_axis(axes: Axes, key: str, x: Array) -> None:
-    axes.set_xlabel("temperature T" if key == TEMPERATURE else plain(heading(key)))
+    axes.set_xlabel("temperature T" if key == TEMPERATURE else plain(sweeps.heading(key)))
     if not _spans_decades(x):
         return
     if x.min() > 0:
@@ -154,9 +156,11 @@ def _family(shown: list[Series], part: str, axes: Axes) -> None:
     legend_above(axes, 3 if max(len(each.label) for each in shown) < 18 else 2)
 
 
-def maps(analysis: Analysis, _: PointResult) -> Plot | None:
-    points = [point for point in analysis.points if point.split]
-    keys = swept(points)
+def maps(points: list[PointResult]) -> Plot | None:
+    points = [point for point in points if point.split]
+    keys = sweeps.swept(points)
+    if len({point.origin for point in points}) > 1:
+        return None
     if len(keys) != 2 or min(len({point.coords[key] for point in points}) for key in keys) < 3:
         return None
     crossed = any(point.crossed for point in points)
@@ -204,5 +208,56 @@ def _map(
     for axis, ticks, key in (axes.yaxis, ys, keys[0]), (axes.xaxis, xs, keys[1]):
         every = -(-len(ticks) // 6)
         axis.set_ticks(range(0, len(ticks), every), [f"{tick:.3g}" for tick in ticks[::every]])
-        axis.set_label_text(plain(heading(key)))
+        axis.set_label_text(plain(sweeps.heading(key)))
     axes.set_title(title)
+
+
+def fit(points: list[PointResult]) -> Plot | None:
+    if not (fits := sweeps.holdouts(thinned(sweeps.series(points)))):
+        return None
+
+    def worst(models: list[Holdout]) -> str:
+        return " and ".join(f"{max(m.worst_error(g) for m in models):.3f}" for g in DEGREES)
+
+    baselines = [each.baseline for each in fits]
+    caption = (
+        "Solid lines are the model of eq. 27, fitted to the total input capacity at the filled "
+        "points; dotted lines are eq. 26, without the inflation. At the open points, which the fit "
+        f"has not seen, the linear and cubic capacities are off by at most {worst(fits)}, against "
+        f"{worst(baselines)} for eq. 26. The last panel is 1 if the variance is right too."
+    )
+    panels = [partial(_capacity, fits, degree) for degree in DEGREES]
+    return Plot("The covariance fit", caption, [*panels, partial(_variance, fits)])
+
+
+def _capacity(fits: list[Holdout], degree: int, axes: Axes) -> None:
+    for each, colour in zip(fits, shades(len(fits)), strict=True):
+        x, (values, intervals) = each.series.x, each.measured(degree)
+        markers(axes, x[USED], values[USED], intervals[USED], colour)
+        markers(axes, x[LEFT_OUT], values[LEFT_OUT], intervals[LEFT_OUT], colour, mfc="white")
+        t = dense(x)
+        axes.plot(t, each.predicted(degree, t), color=colour)
+        axes.plot(t, each.baseline.predicted(degree, t), ":", color=colour, linewidth=1)
+    if degree == 1:
+        axes.plot([], [], "-o", color=INK, label="eq. 27, fitted")
+        axes.plot([], [], "o", color=INK, mfc="white", label="left out")
+        axes.plot([], [], ":", color=INK, label="eq. 26")
+        axes.legend(loc="lower left")
+    axes.set_ylabel(f"{DEGREES[degree]} capacity")
+    axes.set_ylim(bottom=0)
+    sweep_axis(axes, TEMPERATURE, fits[0].series.x)
+
+
+def _variance(fits: list[Holdout], axes: Axes) -> None:
+    for each, colour in zip(fits, shades(len(fits)), strict=True):
+        label = plain(each.series.label) or "this circuit"
+        axes.plot(each.series.x, each.variance_ratio, "-o", color=colour, label=label)
+    axes.axhline(1, color=INK, linewidth=0.8)
+    axes.set_ylabel("variance, measured / eq. 27")
+    axes.set_ylim(bottom=0)
+    axes.legend(loc="lower left")
+    sweep_axis(axes, TEMPERATURE, fits[0].series.x)
+
+
+FIGURES = {"sweep": sweep, "maps": maps, "fit": fit}
+"""Each gives its plot, or None when the points hold no data for it."""

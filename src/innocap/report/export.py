@@ -1,4 +1,4 @@
-"""Results of one or more runs as JSON, CSV or xarray."""
+"""Results as JSON, CSV or xarray."""
 
 import csv
 import json
@@ -10,63 +10,53 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from innocap.analysis.result import BREAKDOWNS, FIELDS, PointResult
+from innocap.analysis.trials import Origin
 from innocap.capacity.tasks import TaskCapacities, spell_tasks
 from innocap.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from innocap.analysis.results import Analysis, PointResult
-
 SUFFIXES = (".csv", ".json", ".nc")
-_FIGURES = (
-    "temperature", "measured_temperature", "inputs", "trials", "total_trials", "rank", "c_ip",
-    "c_ip_interval", "c_i", "c_i_interval", "floor_c_i", "c_i_drift_free", "theory_c_ip",
-)  # fmt: skip
 
 
-def to_dict(analyses: Sequence["Analysis"]) -> dict[str, Any]:
-    runs = [
+def to_dict(runs: Sequence[Origin], points: Sequence[PointResult]) -> dict[str, Any]:
+    described = [
         {
-            "path": str(each.path),
-            "planned": each.header.planned,
-            "committed": each.committed,
-            "selection": each.selection,
+            "path": run.path and str(run.path),
+            "planned": run.header.planned,
+            "committed": run.committed,
+            "selection": run.selection,
         }
-        for each in analyses
+        for run in runs
     ]
-    points = [{"run": str(each.path), **_point(p)} for each in analyses for p in each.points]
-    return dict(_plain({"points": points, "runs": runs}))
+    return dict(_plain({"points": [_point(point) for point in points], "runs": described}))
 
 
-def to_json(analyses: Sequence["Analysis"]) -> str:
-    return json.dumps(to_dict(analyses), allow_nan=False)
-
-
-def to_rows(analyses: Sequence["Analysis"]) -> list[dict[str, Any]]:
+def to_rows(points: Sequence[PointResult]) -> list[dict[str, Any]]:
     """A flat row for each point. Columns that no point fills are left out."""
-    rows = [{"run": str(each.path), **_row(point)} for each in analyses for point in each.points]
+    rows = [_row(point) for point in points]
     text = ["findings", "notes"]
-    swept = [key for each in analyses for point in each.points for key in point.coords]
+    swept = [key for point in points for key in point.coords]
     filled = [key for row in rows for key, value in row.items() if value is not None]
     columns = dict.fromkeys(["run", "point", *swept, *(key for key in filled if key not in text)])
     return [{key: row.get(key) for key in [*columns, *text]} for row in rows]
 
 
-def to_xarray(analyses: Sequence["Analysis"]) -> "xr.Dataset":
+def to_xarray(points: Sequence[PointResult]) -> "xr.Dataset":
     import pandas as pd
     import xarray as xr
 
-    points = [point for each in analyses for point in each.points]
     if not points:
         return xr.Dataset(coords={"point": np.arange(0)})
-    frame = pd.DataFrame(to_rows(analyses)).drop(columns="point")
+    frame = pd.DataFrame(to_rows(points)).drop(columns="point")
     columns = {name: ("point", np.array(frame[name].tolist())) for name in frame}
     dataset = xr.Dataset(columns, {"point": np.arange(len(points))})
     ragged = {
         ("gamma", "direction"): [dict(enumerate(p.split.gamma if p.split else ())) for p in points],
         ("by_degree", "degree"): [p.by_degree for p in points],
-        ("by_delay", "delay"): [p.tasks.by_delay if p.tasks else {} for p in points],
+        ("by_delay", "delay"): [p.by_delay for p in points],
     }
     for (name, axis), values in ragged.items():
         table = pd.DataFrame(values, dtype=float).sort_index(axis=1)
@@ -85,32 +75,31 @@ def require_new(path: Path) -> None:
         raise InputError(f"the folder {path.parent} does not exist; make it or choose another")
 
 
-def write(analyses: Sequence["Analysis"], path: Path) -> None:
+def write(runs: Sequence[Origin], points: Sequence[PointResult], path: Path) -> None:
     """A new file in the format that its suffix names: CSV, JSON, or netCDF for xarray."""
     require_new(path)
     match path.suffix.lower():
         case ".json":
-            path.write_text(to_json(analyses) + "\n", encoding="utf-8")
+            path.write_text(json.dumps(to_dict(runs, points)) + "\n", encoding="utf-8")
         case ".nc":
-            to_xarray(analyses).to_netcdf(path, engine="scipy")
+            to_xarray(points).to_netcdf(path, engine="scipy")
         case _:
-            rows = _plain(to_rows(analyses))
+            rows = _plain(to_rows(points))
             lines = [rows[0], *(row.values() for row in rows)] if rows else []
             # The byte order mark is what makes Excel read UTF-8.
             with path.open("x", newline="", encoding="utf-8-sig") as file:
                 csv.writer(file).writerows([_inert(cell) for cell in line] for line in lines)
 
 
-def _point(point: "PointResult") -> dict[str, Any]:
+def _point(point: PointResult) -> dict[str, Any]:
+    names = [*FIELDS, *(f"{name}_interval" for name in FIELDS), "gamma", "by_degree", "by_delay"]
     return {
+        "run": str(point.origin),
         "point": point.index,
         "coords": point.coords,
         "steps": point.sampling.steps,
         "features": point.features,
-        **{name: getattr(point, name) for name in _FIGURES},
-        "gamma": point.gamma,
-        "by_degree": point.by_degree,
-        "by_delay": point.tasks.by_delay if point.tasks else {},
+        **{name: getattr(point, name) for name in names if hasattr(point, name)},
         "tasks": point.tasks and _tasks(point.tasks),
         "sectors": point.sectors and asdict(point.sectors) | {"steps": point.sector_steps},
         "crossed": point.crossed and asdict(point.crossed),
@@ -132,24 +121,18 @@ def _tasks(tasks: TaskCapacities) -> dict[str, Any]:
     }
 
 
-def _row(point: "PointResult") -> dict[str, Any]:
-    row: dict[str, Any] = {"point": point.index, **point.coords}
+def _row(point: PointResult) -> dict[str, Any]:
+    row: dict[str, Any] = {"run": str(point.origin), "point": point.index, **point.coords}
 
     def put(name: str, value: float | None, interval: tuple[float, float] | None) -> None:
         low, high = interval or (None, None)
         row.update({name: value, f"{name}_low": low, f"{name}_high": high})
 
-    for name in _FIGURES:
-        if not name.endswith("_interval"):
-            put(name, getattr(point, name), getattr(point, f"{name}_interval", None))
-    if tasks := point.tasks:
-        put("task_total", tasks.total, tasks.total_interval)
-        put("unexplained", tasks.unexplained, tasks.unexplained_interval)
-        for degree, interval in tasks.by_degree_interval.items():
-            put(f"degree_{degree}", tasks.by_degree[degree], interval)
-    for prefix, parts in [("sector", point.sectors), ("crossed", point.crossed)]:
-        for name, interval in parts.intervals.items() if parts else ():
-            put(f"{prefix}_{name}", getattr(parts, name), interval)
+    for name in FIELDS:
+        put(name, getattr(point, name), getattr(point, f"{name}_interval", None))
+    for shares in BREAKDOWNS.values():
+        for share in shares(point):
+            put(share.name, share.value, share.interval)
     row["findings"] = " ".join(finding.code for finding in point.findings)
     row["notes"] = "; ".join(point.notes)
     return row

@@ -19,7 +19,6 @@ Panel = Callable[[Axes], None]
 # The paper's blue and orange, from a palette that colour-blind readers can tell apart.
 BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#8a929b", "#24292f"
 C_IP, C_I = r"$C_\mathrm{ip}$", r"$C_\mathrm{i}$"
-MOST_SERIES = 8
 
 _STYLE: dict[Any, Any] = {
     "font.size": 9,

@@ -1,0 +1,168 @@
+"""The result of one point, and the one list of its fields that every output is made from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+from innocap.analysis.findings import Diagnosis, Finding
+from innocap.analysis.trials import Origin
+from innocap.capacity.arrays import Array
+from innocap.capacity.crossed import CrossedSplit
+from innocap.capacity.geometry import Geometry
+from innocap.capacity.intervals import Interval
+from innocap.capacity.sectors import Sectors
+from innocap.capacity.split import Split
+from innocap.capacity.tasks import TaskCapacities
+from innocap.store import Sampling
+
+if TYPE_CHECKING:
+    from innocap.theory import LinearModel
+
+
+@dataclass(frozen=True)
+class Column:
+    """How the terminal and the page show a field. Files hold every field, by its name."""
+
+    heading: str = ""
+    """With none, the field is in files only."""
+    form: str | None = None
+    """The format of a value that has no interval. By default it has the digits of C_ip."""
+    when: Callable[["PointResult"], bool] = lambda point: True
+
+    def field(self) -> Any:
+        return field(default=None, metadata={"column": self})
+
+
+def _drifts(point: "PointResult") -> bool:
+    return any(finding.code == "drift" for finding in point.findings)
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """A few trials of one input, in the two liveliest features, or I and Q of the liveliest tap."""
+
+    columns: list[int]
+    iq: bool
+    head: Array
+    """(trials, steps, columns): the first steps."""
+    residuals: Array
+    """(values, columns): what differs from the trial mean, from all over the trials."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class PointResult:
+    """One point. A part that its data cannot give is None, and `notes` says why.
+
+    A field with a `Column` reaches every output, along with NAME_interval if there is one.
+    """
+
+    origin: Origin
+    index: int
+    coords: dict[str, float]
+    sampling: Sampling
+    features: tuple[str, ...]
+    taps: int
+    cutoff: float | None
+    settings: dict[str, Any]
+    """The instruments', as read back."""
+
+    temperature: float | None = Column().field()
+    """The protocol's T."""
+    measured_temperature: float | None = Column("T measured", ".4g").field()
+    """T as it reached the circuit, when `innocap tune` has measured the noise gain."""
+    inputs: int = Column().field()
+    trials: int = Column().field()
+    """Of each input; of the fullest, if they differ."""
+    total_trials: int = Column().field()
+    rank: int | None = Column("rank", "d").field()
+    c_ip: float | None = Column("C_ip").field()
+    c_ip_interval: Interval | None = None
+    theory_c_ip: float | None = Column("theory").field()
+    """C_ip of `model`."""
+    c_i: float | None = Column("C_i").field()
+    c_i_interval: Interval | None = None
+    floor_c_i: float | None = Column("C_i from floor", ".2g").field()
+    """Tr(F Sigma^+): the part of C_i that the floor explains."""
+    c_i_drift_free: float | None = Column("C_i less drift", ".3g", _drifts).field()
+
+    split: Split | None = None
+    floor: Array | None = None
+    """F, (features, features): the covariance of the silent record."""
+    model: "LinearModel | None" = None
+    """The closed form with the measured floor, when the bench describes a linear circuit."""
+    tasks: TaskCapacities | None = None
+    sectors: Sectors | None = None
+    sector_steps: int | None = None
+    """Steps of single trials that the sectors were fitted on."""
+    crossed: CrossedSplit | None = None
+    geometry: Geometry | None = None
+    cloud: Cloud | None = None
+    diagnosis: Diagnosis | None = None
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def gamma(self) -> Array | None:
+        return self.split.gamma if self.split else None
+
+    @property
+    def by_degree(self) -> dict[int, float]:
+        return self.tasks.by_degree if self.tasks else {}
+
+    @property
+    def by_delay(self) -> dict[int, float]:
+        return self.tasks.by_delay if self.tasks else {}
+
+    def __repr__(self) -> str:
+        codes = [finding.code for finding in self.findings]
+        return f"PointResult({self.index}, {self.coords}, {self.split}, findings {codes})"
+
+
+FIELDS: dict[str, Column] = {
+    each.name: each.metadata["column"] for each in fields(PointResult) if each.metadata
+}
+
+
+@dataclass(frozen=True)
+class Share:
+    """One part of a capacity: a degree, a sector or a part of the crossed design."""
+
+    name: str
+    """Its column in a file."""
+    heading: str
+    value: float
+    interval: Interval
+
+
+def task_shares(point: PointResult) -> list[Share]:
+    if not (tasks := point.tasks):
+        return []
+    shares = [Share("task_total", "total", tasks.total, tasks.total_interval)]
+    for g, interval in tasks.by_degree_interval.items():
+        shares.append(Share(f"degree_{g}", f"degree {g}", tasks.by_degree[g], interval))
+    if tasks.unexplained is not None and tasks.unexplained_interval:
+        shares.append(
+            Share("unexplained", "unexplained", tasks.unexplained, tasks.unexplained_interval)
+        )
+    return shares
+
+
+def sector_shares(point: PointResult) -> list[Share]:
+    return _shares("sector", point.sectors)
+
+
+def crossed_shares(point: PointResult) -> list[Share]:
+    return _shares("crossed", point.crossed)
+
+
+def _shares(prefix: str, parts: Sectors | CrossedSplit | None) -> list[Share]:
+    intervals = parts.intervals.items() if parts else ()
+    return [Share(f"{prefix}_{name}", name, getattr(parts, name), ends) for name, ends in intervals]
+
+
+BREAKDOWNS = {
+    "C_ip by the degree of the task": task_shares,
+    "C_i by sector": sector_shares,
+    "Crossed design": crossed_shares,
+}
+"""The shares that a point may have, by the title of their table."""

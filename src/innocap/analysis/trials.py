@@ -1,0 +1,235 @@
+"""The trials of one point, from a store or from arrays, and the facts that describe them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import product
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from innocap.capacity.arrays import AXES, Samples, arranged, as_symbols, as_trials, require_finite
+from innocap.errors import StoreError
+from innocap.store import Header, Kind, Point, Record, Run, Sampling
+
+Groups: TypeAlias = list[list[int]]
+"""The rows of one input's trials. Those of a group are repeats, and differ by fresh noise alone.
+
+An ordinary input is one group. In a crossed design it has a group for each noise record.
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where trials came from: one stored run, or arrays."""
+
+    kind: Literal["measured", "imported", "arrays"]
+    path: Path | None
+    header: Header = field(repr=False)
+    committed: int
+    """Trials before any selection, to set beside `header.planned`."""
+    selection: dict[str, Any] = field(repr=False)
+    """The cutoff, taps, channels, inputs and trials that were asked for."""
+    software: dict[str, str] = field(default_factory=dict, repr=False)
+    recorded: tuple[float, ...] = field(default=(), repr=False)
+    """Unix seconds of the first record and the last, if they are known."""
+
+    @classmethod
+    def of(cls, run: Run, selection: dict[str, Any]) -> Self:
+        times = [r.time for point in run.points for r in point.records if math.isfinite(r.time)]
+        return cls(
+            "measured" if run.header.protocol else "imported",
+            run.path,
+            run.header,
+            run.committed,
+            selection,
+            run.software,
+            (min(times), max(times)) if times else (),
+        )
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path else "arrays"
+
+    def __str__(self) -> str:
+        return str(self.path or self.name)
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of the readout."""
+
+    name: str
+    channel: str
+    tap: int = 0
+    part: str = ""
+    """"I" or "Q" of an envelope; empty for a plain value."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """The trials of one point. Their values are read on demand, so they need not fit in memory."""
+
+    origin: Origin
+    sampling: Sampling
+    features: tuple[Feature, ...]
+    records: dict[int, Record]
+    """By row, in the order taken: the trials, and any floor, lead-in and rejected records."""
+    readout: Callable[[int], Samples]
+    """A row's (steps, features). A row that cannot be trusted raises a StoreError."""
+    symbols: Callable[[int], Samples | None] | None
+    """An input's (steps,) or (steps, channels). None if no input is known."""
+    codes: Callable[[int], Samples | None] | None = None
+    """A row's raw (channels, samples), in the header's order. None if there are only readouts."""
+    index: int = 0
+    coords: dict[str, float] = field(default_factory=dict)
+    cutoff: float | None = None
+    """Of the I/Q low-pass, in hertz."""
+    washout: int | None = None
+    """Symbols played and discarded before each trial, if that is known."""
+    shared_clock: bool = False
+    """Whether the generator and the digitiser ticked together."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The instruments' settings, as read back."""
+
+    @classmethod
+    def from_store(cls, origin: Origin, point: Point) -> Self:
+        header, stored = origin.header, point.readout_set
+        records = {row: r for row, r in enumerate(point.records) if r.take == point.take}
+        channels = [name for name in header.channels if name != header.reference]
+        # Release 0.1.0 did not store this, and its only rig with one clock was an NI card.
+        on_one_card = (header.bench or {}).get("generator", {}).get("driver") == "ni-daqmx"
+        has_symbols = any(point.has("symbols", record.input) for record in records.values())
+        return cls(
+            origin,
+            point.sampling,
+            features_of(stored.features, channels, bool(point.sampling.carrier)),
+            records,
+            readout=partial(stored_readout, point),
+            symbols=point.symbols if has_symbols else None,
+            codes=point.codes if any(point.has("codes", row) for row in records) else None,
+            index=point.index,
+            coords=point.coords,
+            cutoff=stored.cutoff,
+            washout=header.protocol["washout"] if header.protocol else None,
+            shared_clock=point.settings.get("shared_clock", on_one_card),
+            settings=point.settings,
+        )
+
+    @classmethod
+    def from_arrays(
+        cls, x: ArrayLike, u: ArrayLike | None, symbol_time: float | None, selection: dict[str, Any]
+    ) -> Self:
+        """From x as `estimate` takes it. A DataArray's `feature` coordinate names the channels."""
+        given = arranged(x, AXES)
+        values = as_trials(given, single=True)
+        require_finite(values)
+        inputs, repeats, steps, columns = values.shape
+        parts = [" I", " Q"] if np.iscomplexobj(given) else [""]
+        coords = getattr(x, "coords", {})
+        labels = coords["feature"].values if "feature" in coords else range(columns // len(parts))
+        channels = tuple(map(str, np.atleast_1d(labels)))
+        names = [channel + part for channel in channels for part in parts]
+        records = [Record("trial", i, repeat=k) for i, k in product(range(inputs), range(repeats))]
+        header = Header(channels, None, len(records), None, None, {})
+        return cls(
+            Origin("arrays", None, header, len(records), selection),
+            Sampling(steps, symbol_time, None),
+            features_of(names, channels, len(parts) > 1),
+            dict(enumerate(records)),
+            readout=lambda row: values[divmod(row, repeats)],
+            symbols=None if u is None else as_symbols(u, inputs, steps).__getitem__,
+        )
+
+    def without(self, rows: Collection[int]) -> Self:
+        return replace(self, records={k: r for k, r in self.records.items() if k not in rows})
+
+    def rows(self, kind: Kind) -> list[int]:
+        return [row for row, record in self.records.items() if record.kind == kind]
+
+    def controls(self, kind: Kind) -> list[Samples]:
+        """The readouts of the floor or lead-in records, by repeat."""
+        rows = sorted(self.rows(kind), key=lambda row: self.records[row].repeat)
+        return [self.readout(row) for row in rows]
+
+    def name(self, row: int) -> str:
+        """A record as a message names it."""
+        return self.records[row].name(self.index)
+
+    @cached_property
+    def inputs(self) -> dict[int, Groups]:
+        """The trials that count, by input.
+
+        In a crossed design those are the inputs that have met every noise record. Until two have,
+        one repeat of each noise record stands in as an ordinary trial.
+        """
+        inputs = group_repeats({row: self.records[row] for row in self.rows("trial")})
+        noise_records = max(map(len, inputs.values()), default=1)
+        if noise_records == 1:
+            return inputs
+        repeats = max(len(group) for groups in inputs.values() for group in groups)
+        size = noise_records * repeats
+        whole = {i: groups for i, groups in inputs.items() if sum(map(len, groups)) == size}
+        if len(whole) > 1 and repeats > 1:
+            return whole
+        return {i: [[group[0] for group in groups]] for i, groups in inputs.items()}
+
+    @cached_property
+    def groups(self) -> Groups:
+        """Those of all inputs."""
+        return [group for groups in self.inputs.values() for group in groups]
+
+    @cached_property
+    def counted(self) -> list[int]:
+        """The rows of the trials that count, in the order taken."""
+        return sorted(row for group in self.groups for row in group)
+
+    @property
+    def crossed(self) -> bool:
+        return len(self.groups) > len(self.inputs)
+
+    def independent(self, input: int) -> list[int]:
+        """The rows of one input that share no injected noise."""
+        groups = self.inputs[input]
+        return [group[0] for group in groups] if self.crossed else groups[0]
+
+    @property
+    def channels(self) -> dict[str, int]:
+        """The readout's channels, each with its row of the raw codes."""
+        names = self.origin.header.channels
+        return {feature.channel: names.index(feature.channel) for feature in self.features}
+
+    @property
+    def taps(self) -> int:
+        return self.features[-1].tap + 1
+
+
+def group_repeats(records: Mapping[int, Record]) -> dict[int, Groups]:
+    """Rows by input, and within an input by noise record. Each group is in the order taken."""
+    alike = defaultdict(list)
+    for row, record in records.items():
+        alike[record.input, record.noise_record].append(row)
+    inputs = defaultdict(list)
+    for (input, _), rows in sorted(alike.items()):
+        inputs[input].append(rows)
+    return dict(inputs)
+
+
+def features_of(names: Sequence[str], channels: Sequence[str], iq: bool) -> tuple[Feature, ...]:
+    """A readout's columns run through the channels, then the taps, then I and Q."""
+    parts = ["I", "Q"] if iq else [""]
+    taps = len(names) // (len(channels) * len(parts))
+    places = product(channels, range(taps), parts)
+    return tuple(Feature(name, *place) for name, place in zip(names, places, strict=True))
+
+
+def stored_readout(point: Point, row: int) -> Samples:
+    readout = point.readout(row)
+    if readout is None or not np.isfinite(readout).all():
+        fault = "has no readout" if readout is None else "holds NaN or infinity"
+        raise StoreError(f"{point.records[row].name(point.index)} {fault}")
+    return readout

@@ -1,0 +1,266 @@
+"""Figures of one point: its capacities by task, sector and direction, and then its trials."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Ellipse
+from matplotlib.ticker import MaxNLocator
+from matplotlib.typing import ColorType
+
+from innocap.analysis.findings.interference import Spectrum
+from innocap.analysis.result import PointResult, Share, crossed_shares, sector_shares, task_shares
+from innocap.capacity.arrays import Array
+from innocap.capacity.geometry import Geometry
+from innocap.capacity.intervals import spell
+from innocap.capacity.tasks import TaskCapacities
+from innocap.report.canvas import (
+    BLUE,
+    C_I,
+    GREY,
+    INK,
+    ORANGE,
+    Panel,
+    Plot,
+    error_bars,
+    legend_above,
+    plain,
+    shades,
+)
+
+INNOVATION = ("noise", "mixed", "fresh", "unrecorded")
+PLANE_STEPS = 12
+
+
+def tasks(point: PointResult) -> Plot | None:
+    if not (result := point.tasks):
+        return None
+    caption = (
+        f"Polynomials of past inputs score {spell(result.total, result.total_interval)} in all, "
+        "once what chance gives is taken off. Each task counts at its longest delay."
+    )
+    if result.unexplained is not None:
+        caption += " Unexplained is the input capacity that these tasks do not reach."
+    _, *shares = task_shares(point)
+    panels = [partial(_bars, "By degree", shares), partial(_memory, result)]
+    return Plot("Capacity by degree and delay", caption, panels)
+
+
+def sectors(point: PointResult) -> Plot | None:
+    panels: list[Panel] = []
+    captions = []
+    for shares, title, caption in [
+        (
+            crossed_shares(point),
+            "The rank, by the crossed design",
+            "In the crossed design, noise is what the injected noise explains alone, mixed takes "
+            "both it and the input, and unrecorded differs between repeats of the same pair.",
+        ),
+        (
+            sector_shares(point),
+            "Innovation, by past residuals",
+            "Of the innovation, noise is linear in the past residuals, mixed is those times the "
+            "input, and fresh is the rest: mostly noise that arrived since the last step.",
+        ),
+    ]:
+        if shares:
+            panels.append(partial(_bars, title, shares))
+            captions.append(caption)
+    if len(panels) == 2:
+        captions.append("The two mixed parts are different quantities.")
+    return Plot("Sectors", " ".join(captions), panels) if panels else None
+
+
+def geometry(point: PointResult) -> Plot | None:
+    if not (shape := point.geometry):
+        return None
+    caption = "Each direction of the whitened readout has variance 1, split between the two parts."
+    panels = [partial(_gammas, shape)]
+    if len(shape.gamma) > 1:
+        panels.append(partial(_ellipses, shape))
+        caption += " The ellipsoids are cut through the most and the least predictable direction."
+    return Plot("Gammas and ellipsoids", caption, panels)
+
+
+def _bars(title: str, shares: list[Share], axes: Axes) -> None:
+    names = [share.heading for share in shares]
+    values, intervals = [share.value for share in shares], [share.interval for share in shares]
+    colours = [ORANGE if n in INNOVATION else GREY if n == "unexplained" else BLUE for n in names]
+    errors = error_bars(intervals, values)
+    drawn = axes.barh(names, values, 0.6, color=colours, xerr=errors, ecolor=INK)
+    for bar, value, interval in zip(drawn, values, intervals, strict=True):
+        end = max(interval[1], 0), bar.get_y() + bar.get_height() / 2
+        axes.annotate(
+            spell(value, interval).split()[0], end, (4, 0), textcoords="offset points", va="center"
+        )
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.spines["left"].set_visible(False)
+    axes.tick_params(axis="y", length=0)
+    low, high = min(0, np.min(intervals)), max(0, np.max(intervals))
+    axes.set_xlim(low, high + 0.15 * (high - low) or 1)
+    axes.set(title=title, xlabel="capacity", ylim=(max(len(shares), 3) - 0.5, -0.5))
+
+
+def _memory(result: TaskCapacities, axes: Axes) -> None:
+    for degree, colour in zip(result.tasks, shades(len(result.tasks)), strict=True):
+        values = result.memory(degree)
+        delays = np.arange(len(values))
+        marker = "o" if len(values) < 40 else ""
+        axes.plot(delays, values, marker=marker, color=colour, label=f"degree {degree}")
+        low, high = result.memory_interval(degree).T
+        axes.fill_between(delays, low, high, color=colour, alpha=0.2, linewidth=0)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(title="By delay", xlabel="delay (steps)", ylabel="capacity")
+    axes.legend(loc="upper right")
+
+
+def _gammas(shape: Geometry, axes: Axes) -> None:
+    gamma, directions = shape.gamma, np.arange(1, len(shape.gamma) + 1)
+    if len(gamma) <= 40:
+        axes.bar(directions, gamma, 0.7, color=BLUE, label=r"input, $\gamma$")
+        axes.bar(
+            directions, 1 - gamma.clip(0), 0.7, gamma.clip(0), color=ORANGE, label="innovation"
+        )
+    else:
+        axes.fill_between(directions, gamma, step="mid", color=BLUE, label=r"input, $\gamma$")
+        axes.fill_between(
+            directions, gamma.clip(0), 1, step="mid", color=ORANGE, label="innovation"
+        )
+    tau = shape.subspace.tau
+    axes.axhline(1 - tau, color=INK, linestyle="--", linewidth=0.8, label=rf"$\tau$ = {tau:g}")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(xlabel="direction", ylabel="fraction of the variance", xlim=(0.3, len(gamma) + 0.7))
+    legend_above(axes)
+
+
+def _ellipses(shape: Geometry, axes: Axes) -> None:
+    axes.add_patch(Ellipse((0, 0), 2, 2, fill=False, color=GREY, label="whole readout"))
+    for ellipsoid, colour, label in [
+        (shape.predictable, BLUE, "predictable"),
+        (shape.innovation, ORANGE, "innovation"),
+    ]:
+        width, height = 2 * ellipsoid.semiaxes[[0, -1]]
+        axes.add_patch(Ellipse((0, 0), width, height, fc=(colour, 0.2), ec=colour, label=label))
+    axes.set(xlabel="direction 1", ylabel=f"direction {len(shape.gamma)}")
+    axes.set(xticks=[-1, 0, 1], yticks=[-1, 0, 1])
+    axes.set_aspect("equal", adjustable="datalim")
+    axes.autoscale_view()
+    legend_above(axes)
+
+
+def cloud(point: PointResult) -> Plot | None:
+    if not (point.cloud and point.split):
+        return None
+    x, dots, iq = point.cloud.head, point.cloud.residuals, point.cloud.iq
+    unit = " (V)" if point.origin.kind == "measured" else ""
+    names = [plain(point.features[column]) + unit for column in point.cloud.columns]
+    caption = f"{len(x)} trials of one input (orange) about their mean (blue)."
+    liveliest = int(x.mean(axis=0).var(axis=0).argmax())
+    panels = [partial(_trace, x[..., liveliest], names[liveliest])]
+    if len(names) == 1:
+        panels.append(partial(_histogram, dots, names[0]))
+    else:
+        pair = np.ix_(point.cloud.columns, point.cloud.columns)
+        floor = None if point.floor is None else point.floor[pair]
+        panels.append(partial(_constellation, x[:, :PLANE_STEPS], names, iq))
+        panels.append(partial(_residuals, dots, point.split.noise[pair], floor, names))
+        caption += (
+            " The last panel lays all steps over each other; ellipses are at 2 standard deviations."
+        )
+    return Plot("The I/Q cloud" if iq else "The trials about their mean", caption, panels)
+
+
+def _trace(x: Array, name: str, axes: Axes) -> None:
+    axes.plot(x.T, color=ORANGE, alpha=0.5, linewidth=0.7)
+    axes.plot(x.mean(axis=0), color=BLUE)
+    axes.set(title="The first steps", xlabel="step", ylabel=name)
+
+
+def _histogram(residuals: Array, name: str, axes: Axes) -> None:
+    axes.hist(residuals, 40, histtype="stepfilled", color=ORANGE)
+    axes.locator_params(axis="x", nbins=5)
+    axes.set(title="Less the mean", xlabel=name, ylabel="count")
+
+
+def _constellation(x: Array, names: list[str], in_phase_plane: bool, axes: Axes) -> None:
+    mean = x.mean(axis=0)
+    spokes = np.stack([x, np.broadcast_to(mean, x.shape), x * np.nan], axis=2).reshape(-1, 2)
+    axes.plot(*spokes.T, color=ORANGE, linewidth=0.5, alpha=0.4)
+    axes.plot(*x.reshape(-1, 2).T, ".", color=ORANGE)
+    axes.plot(*mean.T, "o", color=BLUE)
+    axes.set_aspect("equal" if in_phase_plane else "auto", adjustable="datalim")
+    axes.locator_params(nbins=5)
+    axes.set(title=f"{len(mean)} steps in the plane", xlabel=names[0], ylabel=names[1])
+
+
+def _residuals(
+    dots: Array, noise: Array, floor: Array | None, names: list[str], axes: Axes
+) -> None:
+    axes.plot(*dots.T, ".", color=ORANGE, alpha=0.3, mew=0)
+    _ellipse(axes, noise, INK, "noise")
+    if floor is not None and np.trace(floor) > 1e-3 * np.trace(noise):  # Or it is a speck.
+        _ellipse(axes, floor, GREY, "floor")
+    axes.locator_params(nbins=5)
+    axes.set(title="Less the mean", xlabel=names[0], ylabel=names[1])
+    axes.legend(loc="upper left")
+
+
+def _ellipse(axes: Axes, covariance: Array, colour: ColorType, label: str) -> None:
+    variances, directions = np.linalg.eigh(covariance)
+    width, height = 4 * np.sqrt(variances.clip(0))
+    angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
+    style = {"fill": False, "color": colour, "label": label, "zorder": 3}
+    axes.add_patch(Ellipse((0, 0), width, height, angle=angle, **style))
+
+
+def drift(point: PointResult) -> Plot | None:
+    if not (point.diagnosis and (trend := point.diagnosis.drift)):
+        return None
+    caption = (
+        f"Each trial against the mean of the {_repeats(point)}: its gain, and its distance as "
+        "a capacity. On a steady bench both only scatter; drift shows as a ramp within each input."
+    )
+    if point.c_i_drift_free is not None and any(f.code == "drift" for f in point.findings):
+        caption += f" With the drift taken out, C_i is {point.c_i_drift_free:.3g}."
+    panels = [
+        partial(_in_order, 100 * (trend.gain - 1), "gain error (%)", BLUE),
+        partial(_in_order, trend.noise, f"the trial's own {C_I}", ORANGE),
+    ]
+    return Plot("Drift", caption, panels)
+
+
+def _in_order(values: Array, label: str, colour: ColorType, axes: Axes) -> None:
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    axes.plot(values, "o", color=colour)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="trials examined, in the order taken", ylabel=label)
+
+
+def spectrum(point: PointResult) -> Plot | None:
+    if not (point.diagnosis and (density := point.diagnosis.spectrum) and density.noise.any()):
+        return None
+    caption = (
+        f"The spectrum of what differs between {_repeats(point)}, summed over the whitened "
+        f"directions. Its area is {'the unrecorded part of ' if point.crossed else ''}C_i. "
+        "A sharp line is interference, aliased by the step rate."
+    )
+    if density.floor is not None:
+        caption += " The floor was recorded with no drive and no injected noise."
+    unit = "Hz" if point.sampling.symbol_time else "cycles per step"
+    return Plot("The noise spectrum", caption, [partial(_densities, density, unit)])
+
+
+def _densities(density: Spectrum, unit: str, axes: Axes) -> None:
+    axes.semilogy(density.frequency, density.noise, color=ORANGE, lw=0.9, label="noise", zorder=3)
+    if density.floor is not None and density.floor.any():
+        axes.semilogy(density.frequency, density.floor, color=GREY, lw=0.9, label="floor")
+    axes.set(xlabel=f"frequency ({unit})", ylabel=f"{C_I} per unit of frequency")
+    legend_above(axes)
+
+
+def _repeats(point: PointResult) -> str:
+    return f"repeats of one input{' and noise record' if point.crossed else ''}"
+
+
+FIGURES = {make.__name__: make for make in (tasks, sectors, geometry, cloud, drift, spectrum)}
+"""Each gives its plot, or None when the point holds no data for it."""
