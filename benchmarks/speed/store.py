@@ -1,4 +1,4 @@
-"""Durable writing and reading of a store, beside plain files with fsync."""
+"""Durable writing and reading of a store, beside plain files and zarr, each with fsync."""
 
 import os
 import tempfile
@@ -6,12 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import zarr
+from zarr.codecs import BloscCodec, Crc32cCodec
 
 from benchmarks.harness import Row, best_time
+from innocap import disk
 from innocap.store import Header, ReadoutSet, Record, RunWriter, Sampling, open_run
 
 HEADER = Header(("reference", "v"), "reference", 0, None, None, {})
-PLAIN = "plain write with fsync"
 
 
 def trial(samples, steps):
@@ -42,6 +44,33 @@ def write_plain(folder, codes, readout, trials, batch):
             os.fsync(file.fileno())
 
 
+def write_zarr(folder, codes, readout, trials, batch):
+    """The same chunks and codecs through zarr, flushed, but with no commit record or table."""
+    blosc = BloscCodec(cname="lz4", shuffle="bitshuffle")
+    arrays = [
+        zarr.create_array(
+            folder / name,
+            shape=(trials, *row.shape),
+            chunks=(1, *row.shape),
+            dtype=row.dtype,
+            compressors=[*compressors, Crc32cCodec()],
+        )
+        for name, row, compressors in [("codes", codes, [blosc]), ("readout", readout, [])]
+    ]
+    for first in range(0, trials, batch):
+        for array, row in zip(arrays, (codes, readout), strict=True):
+            array[first : first + batch] = np.broadcast_to(row, (batch, *row.shape))
+        rows = range(first, first + batch)
+        files = [folder / f"{name}/c/{k}/0/0" for name in ("codes", "readout") for k in rows]
+        for file in files:
+            with disk.edit(file):
+                pass
+        disk.flush_folders(files, folder)
+
+
+PEERS = {"plain write with fsync": write_plain, "zarr with fsync": write_zarr}
+
+
 def read(folder):
     point = open_run(folder).points[0]
     for row in point.rows("trial"):
@@ -63,7 +92,10 @@ def rows():
         codes, readout = trial(samples, steps)
         seconds = timed(write, codes, readout, trials, batch)
         speed = f"{trials * codes.nbytes / seconds / 1e6:.0f} MB/s"
-        yield Row(job, seconds, PLAIN, timed(write_plain, codes, readout, trials, batch), speed)
+        for peer, write_as_peer in PEERS.items():
+            yield Row(
+                job, seconds, peer, timed(write_as_peer, codes, readout, trials, batch), speed
+            )
     with tempfile.TemporaryDirectory() as scratch:
         write(scratch, *trial(2000, 100), 5000, 100)
         yield Row("open a store and read 5,000 readouts", best_time(lambda: read(scratch)))
