@@ -14,7 +14,7 @@ import psutil
 
 import innocap
 from benchmarks.harness import Row, best_time, command
-from benchmarks.stores import delay_line, write_store
+from tests.stores import delay_line, write_store
 
 READ = """
 import sys, zarr

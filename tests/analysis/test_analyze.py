@@ -4,12 +4,12 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from benchmarks.stores import delay_line, write_store
 from innocap import analyze, crossed_split, estimate, open_run
 from innocap.analysis import tally
 from innocap.analysis.selection import Selection, open_trials
 from innocap.errors import InputError
 from tests.runs import measured, trials_of
+from tests.stores import delay_line, write_store
 
 
 def line(inputs=2, trials=3, steps=500, features=2):

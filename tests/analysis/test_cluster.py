@@ -5,10 +5,10 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from benchmarks.stores import delay_line, write_store
 from innocap import analyze
 from innocap.analysis import cluster, tally
 from innocap.errors import InputError
+from tests.stores import delay_line, write_store
 
 distributed = pytest.importorskip("distributed")
 

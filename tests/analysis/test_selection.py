@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from benchmarks.stores import delay_line, write_store
 from innocap import analyze, estimate
 from innocap.analysis.selection import Selection, open_trials
 from innocap.errors import InputError
 from tests.runs import measured
+from tests.stores import delay_line, write_store
 
 CARRIER = {"drive.carrier": "5 kHz", "drive.symbol_time": "1 ms", "noise.rate": "40 kS/s"}
 SMALL = {"symbols": 150, "inputs": 1, "trials": 3, "washout": 12, "taps": 1}

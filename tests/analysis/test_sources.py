@@ -9,12 +9,12 @@ import pytest
 import xarray as xr
 
 import innocap
-from benchmarks.stores import delay_line, write_store
 from innocap.acquisition.operator import Operator
 from innocap.analysis.result import FIELDS
 from innocap.analysis.tally import LiveSplit
 from innocap.api import load
 from tests.runs import measured
+from tests.stores import delay_line, write_store
 
 TASKS = {1: 4, 2: 1}
 

@@ -6,10 +6,10 @@ import pytest
 import xarray as xr
 from typer.testing import CliRunner
 
-from benchmarks.stores import delay_line, write_store
 from innocap import progress
 from innocap.cli import app
 from innocap.errors import InputError
+from tests.stores import delay_line, write_store
 
 KEYS = {"coords", "inputs", "trials", "rank", "c_ip", "c_i", "c_ip_interval", "gamma", "by_degree"}
 KNOB = "=[red]knob\x1b"

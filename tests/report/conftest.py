@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import innocap
-from benchmarks.stores import delay_line, write_store
 from tests.runs import measured
+from tests.stores import delay_line, write_store
 
 HOSTILE = '<script>alert(1)</script> & $\\frac{ \u901a\u9053 "'
 

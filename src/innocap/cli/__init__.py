@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from innocap import streams
-from innocap.cli import analyze, check, importing, init, report, run, simulate, tune, verify
+from innocap.cli import analyze, check, importing, init, run, simulate, tune, verify
 from innocap.errors import InnocapError
 
 WINDOWS = sys.platform == "win32"
@@ -47,10 +47,10 @@ app.command()(tune.tune)
 app.command()(run.run)
 app.command("import")(importing.import_files)
 app.command()(analyze.analyze)
-app.command()(report.report)
+app.command()(analyze.report)
 app.command()(verify.verify)
 app.command()(simulate.simulate)
-app.command()(report.paper)
+app.command()(analyze.paper)
 
 
 def main() -> None:
