@@ -56,6 +56,8 @@ def test_only_an_empty_folder_or_a_file_to_overwrite_gives_way(tmp_path):
             write(tmp_path / taken, overwrite=overwrite)
     write(tmp_path / "run/page", overwrite=True)
     assert (tmp_path / "run/page").read_text() == "new"
+    with pytest.raises(InnocapError, match="is not a folder"):
+        write(tmp_path / "run/page/below")
 
 
 def test_a_file_that_appears_meanwhile_is_kept(tmp_path):

@@ -90,10 +90,12 @@ def draft(path: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[
     target = Path(path).resolve()
     _require_free(target, overwrite)
     nearest = next(parent for parent in target.parents if parent.exists())
+    if not nearest.is_dir():
+        raise InputError(f"cannot write {path}, since {nearest} is not a folder; choose another")
     scratch = nearest / f"{DRAFT_PREFIX}{secrets.token_hex(4)}"
     try:
         _remove_abandoned(nearest)
-        with _exit_on_sigterm(), _claimed(scratch):
+        with _exit_on_signals(), _claimed(scratch):
             scratch.mkdir()
             yield scratch / target.name
             _require_free(target, overwrite)
@@ -144,10 +146,10 @@ def _claimed(scratch: Path, timeout: float = PATIENCE) -> Iterator[None]:
     try:
         yield
     finally:
-        lock.release()
         with suppress(OSError):  # What cannot go now is left for the next draft.
-            if scratch.exists():
-                patiently(shutil.rmtree, scratch)
+            patiently(shutil.rmtree, scratch)
+        lock.release()
+        with suppress(OSError):
             patiently(Path(lock.lock_file).unlink)
 
 
@@ -159,14 +161,17 @@ def _remove_abandoned(folder: Path) -> None:
 
 
 @contextmanager
-def _exit_on_sigterm() -> Iterator[None]:
-    """Let SIGTERM unwind the stack as Ctrl-C does, unless the program has its own use for it."""
+def _exit_on_signals() -> Iterator[None]:
+    """Let a request to end unwind the stack as Ctrl-C does, unless the program handles it."""
     main = threading.current_thread() is threading.main_thread()
-    if not main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    endings = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    unhandled = [
+        number for number in endings if main and signal.getsignal(number) == signal.SIG_DFL
+    ]
+    for number in unhandled:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for number in unhandled:
+            signal.signal(number, signal.SIG_DFL)

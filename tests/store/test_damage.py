@@ -190,3 +190,24 @@ def test_the_verify_command(tmp_path):
     assert (found["point"], found["input"], found["trial"]) == (0, 0, 1)
     assert "trial 1 of input 0 at point 0: point_0000/codes/c/1/0/0 is missing" in command().stdout
     assert command().exit_code == command("--json").exit_code == 1
+
+
+@pytest.mark.parametrize("name", COPIES)
+def test_a_copy_deleted_under_a_writer_is_restored(tmp_path, name):
+    with RunWriter.resume(runs.write(tmp_path)) as writer:
+        writer.append(0, *runs.row(3))
+        (tmp_path / name).unlink()
+        writer.append(0, *runs.row(4))
+    run, damage = verify(tmp_path)
+    assert (run.committed, damage) == (5, [])
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows refuses the move")
+def test_a_run_moved_under_a_writer_stops_it(tmp_path):
+    with (
+        pytest.raises(StoreError, match="moved"),
+        RunWriter.resume(runs.write(tmp_path / "a")) as writer,
+    ):
+        (tmp_path / "a").rename(tmp_path / "b")
+        writer.append(0, *runs.row(3))
+    assert [path.name for path in tmp_path.iterdir()] == ["b"]

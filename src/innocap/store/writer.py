@@ -207,7 +207,13 @@ class RunWriter:
             if self._closed:
                 raise StoreError(f"cannot store {what}: {self.run.path} has been closed")
             try:
-                if self._broke_off or not self._changed:
+                missing = [name for name in journal.COPIES if not (self.run.path / name).exists()]
+                if len(missing) == len(journal.COPIES):
+                    raise StoreError(
+                        f"cannot store {what}: {self.run.path} has been moved or deleted; find it, "
+                        "and continue there with `innocap run --resume`"
+                    )
+                if missing or self._broke_off or not self._changed:
                     journal.mend(self.run.path)
                 if self._broke_off:
                     self.run = open_run(self.run.path)
