@@ -8,6 +8,7 @@ from innocap import analyze, crossed_split, estimate, open_run
 from innocap.analysis import tally
 from innocap.analysis.selection import Selection, open_trials
 from innocap.errors import InputError
+from innocap.store import Header, ReadoutSet, Record, RunWriter, Sampling
 from tests.runs import measured, trials_of
 from tests.stores import delay_line, write_store
 
@@ -150,3 +151,18 @@ def test_few_long_trials_are_held_at_a_time(tmp_path, monkeypatch, trials, held)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < held * x[0, 0].nbytes
+
+
+@pytest.mark.parametrize(("scope", "codes"), [("A", []), ("B", ["instruments_changed"])])
+def test_a_run_resumed_on_other_instruments_says_so(tmp_path, scope, codes):
+    _, x = line(inputs=1, trials=4)
+    header = Header(("ref", "a", "b"), "ref", 4, None, None, {"digitiser": "A"})
+    with RunWriter.create(tmp_path, header) as writer:
+        writer.add_point({}, Sampling(500, None, None), ReadoutSet("default", ("a", "b")))
+        for repeat, trial in enumerate(x[0]):
+            if repeat == 3:
+                writer.add_resumption({"digitiser": scope}, {})
+            writer.append(0, Record("trial", repeat=repeat), None, trial)
+    findings = analyze(tmp_path).points[0].findings
+    assert [finding.code for finding in findings] == codes
+    assert all("digitiser was A and is B" in f.message and f.size == 1 for f in findings)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from innocap.capacity.arrays import AXES, Samples, arranged, as_symbols, as_trials, require_finite
 from innocap.errors import StoreError
-from innocap.store import Header, Kind, Point, Record, Run, Sampling
+from innocap.store import Header, Kind, Point, Record, Resumption, Run, Sampling
 
 Groups: TypeAlias = list[list[int]]
 """The rows of one input's trials. Those of a group are repeats, and differ by fresh noise alone.
@@ -37,6 +37,7 @@ class Origin:
     software: dict[str, str] = field(default_factory=dict, repr=False)
     recorded: tuple[float, ...] = field(default=(), repr=False)
     """Unix seconds of the first record and the last, if they are known."""
+    resumptions: Sequence[Resumption] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, run: Run, selection: dict[str, Any]) -> Self:
@@ -49,6 +50,7 @@ class Origin:
             selection,
             run.software,
             (min(times), max(times)) if times else (),
+            run.resumptions,
         )
 
     @property

@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from innocap import disk
 from innocap.analysis.result import PointResult
 from innocap.analysis.trials import Origin
 from innocap.errors import InputError
@@ -54,7 +55,7 @@ class Results:
 
     def export(self, path: str | PathLike[str]) -> None:
         """Write a new .csv, .json or .nc file, as `innocap analyze --out` does."""
-        export.write(self.runs, self.points, Path(path))
+        export.write(self.runs, self.points, _path(path))
 
     def plots(self, point: int | None = None) -> list[str]:
         """The names that `plot` has data for, in the order of the report."""
@@ -82,7 +83,7 @@ class Results:
         from innocap.report import point_figures
         from innocap.report.page import render
 
-        path = Path(path)
+        path = _path(path)
         require_new(path, overwrite)
         featured = self._featured(point)
         text = render(
@@ -93,10 +94,9 @@ class Results:
             plots={name: plot for name, plot in self._plots(featured) if plot},
             of_points=point_figures.FIGURES,
         )
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # File names in the provenance may hold bytes that are not text.
-        with path.open("w" if overwrite else "x", encoding="utf-8", errors="replace") as file:
-            file.write(text)
+        with disk.draft(path, overwrite=overwrite) as draft:
+            # File names in the provenance may hold bytes that are not text.
+            draft.write_text(text, encoding="utf-8", errors="replace")
         return path
 
     def _plots(self, point: PointResult) -> Iterator[tuple[str, "Plot | None"]]:
@@ -126,6 +126,12 @@ def require_new(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} is a folder; name the page, such as {path / 'report.html'}")
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists; choose another name, or pass --overwrite")
+
+
+def _path(path: str | PathLike[str]) -> Path:
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"the path is of type {type(path).__name__}; give the name of a file")
+    return Path(path)
 
 
 def _interest(point: PointResult) -> tuple[bool, int, float]:

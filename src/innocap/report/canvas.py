@@ -4,6 +4,8 @@ import io
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -13,6 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
+
+from innocap import disk
 
 Panel = Callable[[Axes], None]
 
@@ -42,10 +46,20 @@ _STYLE: dict[Any, Any] = {
 class Sheet(Figure):
     """A figure that a notebook can show without pyplot."""
 
-    def savefig(self, *arguments: Any, **options: Any) -> None:
-        # Journals refuse the Type 3 fonts that are the default. The salt makes SVG repeatable.
-        with matplotlib.rc_context({"pdf.fonttype": 42, "svg.hashsalt": "innocap"}):
-            super().savefig(*arguments, **options)
+    def savefig(self, fname: Any, **options: Any) -> None:
+        """As Matplotlib's, but a file is replaced only once the new figure is whole."""
+        if not isinstance(fname, str | PathLike):
+            # Journals refuse the Type 3 fonts that are the default. The salt makes SVG repeatable.
+            with matplotlib.rc_context({"pdf.fonttype": 42, "svg.hashsalt": "innocap"}):
+                super().savefig(fname, **options)
+            return
+        path, drawn = Path(fname), io.BytesIO()
+        if not options.get("format"):
+            options["format"] = path.suffix[1:] or self.canvas.get_default_filetype()
+            path = path.with_suffix(f".{options['format']}")
+        self.savefig(drawn, **options)
+        with disk.draft(path, overwrite=True) as draft:
+            draft.write_bytes(drawn.getvalue())
 
     def svg(self) -> str:
         text = io.StringIO()

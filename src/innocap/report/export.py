@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from innocap import disk
 from innocap.analysis.result import BREAKDOWNS, FIELDS, PointResult
 from innocap.analysis.trials import Origin
 from innocap.capacity.tasks import TaskCapacities, spell_tasks
@@ -71,24 +72,26 @@ def require_new(path: Path) -> None:
         raise InputError(f"cannot tell a format from {path}; end it in {', '.join(SUFFIXES)}")
     if path.exists():
         raise InputError(f"{path} already exists; remove it or choose another name")
-    if not path.parent.is_dir():
-        raise InputError(f"the folder {path.parent} does not exist; make it or choose another")
 
 
 def write(runs: Sequence[Origin], points: Sequence[PointResult], path: Path) -> None:
     """A new file in the format that its suffix names: CSV, JSON, or netCDF for xarray."""
     require_new(path)
-    match path.suffix.lower():
-        case ".json":
-            path.write_text(json.dumps(to_dict(runs, points)) + "\n", encoding="utf-8")
-        case ".nc":
-            to_xarray(points).to_netcdf(path, engine="scipy")
-        case _:
-            rows = _plain(to_rows(points))
-            lines = [rows[0], *(row.values() for row in rows)] if rows else []
-            # The byte order mark is what makes Excel read UTF-8.
-            with path.open("x", newline="", encoding="utf-8-sig") as file:
-                csv.writer(file).writerows([_inert(cell) for cell in line] for line in lines)
+    with disk.draft(path) as draft:
+        match path.suffix.lower():
+            case ".json":
+                draft.write_text(json.dumps(to_dict(runs, points)) + "\n", encoding="utf-8")
+            case ".nc":
+                draft.write_bytes(to_xarray(points).to_netcdf(engine="scipy"))
+            case _:
+                _write_csv(_plain(to_rows(points)), draft)
+
+
+def _write_csv(rows: list[dict[str, Any]], path: Path) -> None:
+    lines = [rows[0], *(row.values() for row in rows)] if rows else []
+    # The byte order mark is what makes Excel read UTF-8.
+    with path.open("w", newline="", encoding="utf-8-sig", errors="replace") as file:
+        csv.writer(file).writerows([_inert(cell) for cell in line] for line in lines)
 
 
 def _point(point: PointResult) -> dict[str, Any]:

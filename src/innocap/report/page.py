@@ -22,6 +22,7 @@ from innocap.capacity.tasks import TaskCapacities
 from innocap.config import units
 from innocap.protocol import Protocol
 from innocap.report import tables
+from innocap.store import Resumption
 
 if TYPE_CHECKING:
     from innocap.report.canvas import Sheet
@@ -112,6 +113,7 @@ def provenance(run: Origin, point: PointResult) -> dict[str, str]:
         "Recorded": " to ".join(dict.fromkeys(map(_clock, run.recorded))),
         "Trials": f"{run.committed:,} of {header.planned:,} planned",
         **{name.capitalize(): _text(value) for name, value in header.instruments.items()},
+        "Resumed": "; ".join(map(_sitting, run.resumptions)),
         "Imported from": _listed(header.source.get("files", ())),
         "Import options": _text(header.source.get("options", {})),
         "Import notes": "; ".join(header.source.get("notes", ())),
@@ -248,6 +250,11 @@ def _listed(names: Iterable[str]) -> str:
     names = list(names)
     more = f" and {len(names) - LISTED - 1:,} more up to {names[-1]}" if names[LISTED + 2 :] else ""
     return ", ".join(names[:LISTED] if more else names) + more
+
+
+def _sitting(resumed: Resumption) -> str:
+    changes = _text(resumed.instruments | resumed.changes)
+    return f"{_clock(resumed.time)}, after {resumed.committed:,} trials ({changes})"
 
 
 def _clock(time: float) -> str:

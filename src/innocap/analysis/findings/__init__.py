@@ -48,6 +48,7 @@ def examine(trials: Trials, split: Split | None, floor_c_i: float | None = None)
             found += interference.floor(floor_c_i, split.c_i)
     found += memory.fading(trials, raised("drift"), blurred)
     found += [*memory.negative_delays(trials), *instruments.retaken(trials)]
+    found += instruments.changed_instruments(trials)
     return replace(diagnosis, findings=tuple(found))
 
 

@@ -99,6 +99,28 @@ def retaken(trials: Trials) -> Iterator[Finding]:
         )
 
 
+def changed_instruments(trials: Trials) -> Iterator[Finding]:
+    """Of the whole run, since the points of a sweep are compared with each other too."""
+    first = trials.origin.header.instruments
+    for sitting in trials.origin.resumptions:
+        changes = [
+            f"the {role} was {first.get(role)} and is {identity}"
+            for role, identity in sitting.instruments.items()
+            if identity != first.get(role)
+        ]
+        if changes and 0 < sitting.committed < trials.origin.committed:
+            yield Finding(
+                "instruments_changed",
+                f"the run was resumed on other instruments after {sitting.committed:,} trials "
+                f"({'; '.join(changes)}), so any difference in their gain, timing or floor is in "
+                "these results",
+                trials.origin.committed - sitting.committed,
+                "analyse the two parts apart (--inputs, --trials) and compare them, or measure "
+                "again on one set of instruments",
+            )
+            return
+
+
 @dataclass(frozen=True)
 class Blur:
     """How a timing error of the usual size changes two repeats. Their noise has no mean product.
