@@ -67,6 +67,15 @@ class PyMeasure33500(Generator):
             channel.arb_file = "TRIAL"
         self._check()
 
+    def changes(self):
+        changes = []
+        for n, channel, peak in zip(self.bench.outputs, self.channels, self.peaks, strict=True):
+            due = {"output_load": 9.9e37, "shape": "ARB", "burst_state": True, "offset": 0}
+            for name, value in (due | {"amplitude": round(2 * peak, 2)}).items():
+                if (found := getattr(channel, name)) != value:
+                    changes.append(f"output {n}'s {name} is {found}, not {value}")
+        return changes
+
     def switch(self, output, on):
         self.awg.channels[output].output = on
         self._check()

@@ -14,3 +14,25 @@ def recordings():
     if not folder.is_dir():
         pytest.skip("the public recordings are not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def one_by_one(monkeypatch):
+    """Give each record an upload of its own."""
+    monkeypatch.setattr("innocap.acquisition.plan._UPLOAD", 1)
+
+
+@pytest.fixture
+def source_peaks(monkeypatch):
+    """The peak of each waveform that an emulator in this process puts on the circuit's source."""
+    from innocap_sim.table import Table
+
+    peaks, summed = [], Table._summed
+
+    def watched(table, outputs):
+        source = summed(table, outputs)
+        peaks.append(float(abs(source).max()))
+        return source
+
+    monkeypatch.setattr(Table, "_summed", watched)
+    return peaks

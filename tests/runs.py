@@ -27,3 +27,28 @@ def split_at(point):
 
 def key(record):
     return record.input, record.noise_record, record.repeat
+
+
+class Listener(Operator):
+    """Keeps the notes, and presses Ctrl-C after some trials."""
+
+    def __init__(self, patience=np.inf):
+        self.patience, self.notes, self.splits = patience, [], {}
+
+    def progress(self, done, planned):
+        if done >= self.patience:
+            raise KeyboardInterrupt
+
+    def split(self, coords, trials, split):
+        self.splits[tuple(coords.values())] = split
+
+    def note(self, message):
+        self.notes.append(message)
+
+
+def addresses(bench):
+    """Overrides that aim a bench at these served instruments, as at real ones."""
+    return {
+        "generator.address": bench.generator.address,
+        "digitiser.address": bench.digitiser.address,
+    }

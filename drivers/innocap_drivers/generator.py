@@ -1,6 +1,7 @@
 """What a generator's driver must offer."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -21,6 +22,8 @@ class Capability:
     samples: int
     volts: float
     """Open-circuit, plus or minus."""
+    reach: Callable[[float], float] = float
+    """As `Limits.reach`."""
 
 
 class Generator(Instrument, ABC):
@@ -47,6 +50,13 @@ class Generator(Instrument, ABC):
     def load(self, volts: NDArray[np.float32]) -> None:
         """Upload (outputs, samples) open-circuit volts, while the outputs are off."""
 
+    def changes(self) -> list[str]:
+        """In words, each setting that decides the volts and is no longer as it was made.
+
+        It is asked after every upload, just before the outputs go on.
+        """
+        return []
+
     @abstractmethod
     def switch(self, output: int, on: bool) -> None:
         """Turn one output on or off, and see that it is."""
@@ -54,6 +64,11 @@ class Generator(Instrument, ABC):
     def fire(self) -> None:
         """Play the upload once, with a pulse on the trigger output. Not called if it `loops`."""
         raise NotImplementedError
+
+    def restore(self, request: Request) -> float:
+        """Configure it afresh, from its power-on state, after someone else has changed it."""
+        self._is_reset = False
+        return self.configure(request)
 
     def reset_once(self) -> None:
         """End any modulation, sweep, inversion or coupling of outputs that was left by hand."""

@@ -22,14 +22,17 @@ class Instrument:
         self.model = link.identity.split(",")[1]
         self.details: dict[str, str] = {}
         """Every setting made, as the instrument reports it."""
+        self.due: dict[str, str] = {}
+        """What each header that was `put` should still read."""
 
     def put(self, header: str, value: str | float, *, reads: str | float | None = None) -> None:
         """Make a setting, and refuse unless it reads back as `value` (or as `reads`)."""
+        self.due[header] = str(value if reads is None else reads)
         # Some scopes lose a command that closely follows another, so a second try is fair.
         for _ in range(2):
             self.link.write(f"{header} {value}")
             reply = self.details[header] = self.link.query(f"{header}?")
-            if _same(reply, str(value if reads is None else reads)):
+            if same_setting(reply, self.due[header]):
                 return
         raise self.refusal(
             f"reports {reply[:80]!r} after {header} {value}; restore its default set-up and "
@@ -51,7 +54,7 @@ class Instrument:
         return InstrumentError(f"the {self.link.name} ({self.model}) {what}")
 
 
-def _same(reply: str, value: str) -> bool:
+def same_setting(reply: str, value: str) -> bool:
     """Numbers agree to rounding, and words whether they are short or long."""
     reply, value = (_SWITCH.get(text.upper(), text.upper().strip('"')) for text in (reply, value))
     try:

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from innocap.bench import Request
 from innocap_drivers.generator import FULL_SCALE, Capability, Generator, full_scale, to_codes
+from innocap_drivers.instrument import same_setting
 
 _NAME = "INNOCAP"
 _REST = 2048
@@ -24,16 +25,20 @@ class Keysight33500(Generator):
         if self.model[4] in "09" and "ARB" not in options:
             raise self.refusal("has no arbitrary waveforms; it needs the upgrade that adds them")
         memory = 1e6 * (4 if self.model[2] == "6" else 1) * (16 if "MEM" in options else 1)
-        return Capability(62.5e6, int((memory - 2 * _REST) / (1 + _REST_SHARE)), 10.0)
+        samples = int((memory - 2 * _REST) / (1 + _REST_SHARE))
+        # Each upload ends with both extremes of the amplitude, however small the waveform is.
+        return Capability(62.5e6, samples, 10.0, reach=full_scale)
 
     def configure(self, request: Request) -> float:
         self.reset_once()
         self.link.write("*CLS")
+        self._uploaded: dict[str, str] = {}
         self._peaks = dict(zip(self.bench.outputs, map(full_scale, request.peaks), strict=True))
         self.put("FORM:BORD", "SWAP")
         for n in self._peaks:
             # At the default of 50 ohms, an open circuit would get twice the volts asked for.
             self.put(f"OUTP{n}:LOAD", "INF", reads=9.9e37)
+            self.put(f"OUTP{n}:POL", "NORM")
             self.put(f"SOUR{n}:FUNC", "ARB")
             self.put(f"SOUR{n}:VOLT:UNIT", "VPP")
             self._rate = self.propose(f"SOUR{n}:FUNC:ARB:SRAT", request.rate)
@@ -52,6 +57,7 @@ class Keysight33500(Generator):
 
     def load(self, volts: NDArray[np.float32]) -> None:
         self.link.write("*CLS;:ABOR")
+        self._uploaded = {}
         for row, (n, peak) in enumerate(self._peaks.items()):
             tail = np.zeros(_REST + int(_REST_SHARE * volts.shape[1]), "<i2")
             # The amplitude may span the data or the whole range of codes. With both extremes
@@ -65,9 +71,22 @@ class Keysight33500(Generator):
             self._check(f"an upload of {len(codes):,} samples")
             if (points := self.ask(f"SOUR{n}:FUNC:ARB:POIN")) != len(codes):
                 raise self.link.fault(f"holds {points:,.0f} of {len(codes):,} samples")
+            self._uploaded[f"SOUR{n}:FUNC:ARB"] = _NAME
+            self._uploaded[f"SOUR{n}:FUNC:ARB:POIN"] = str(len(codes))
             self._shape(n)
         if len(self._peaks) > 1:
             self.link.write("SOUR1:FUNC:ARB:SYNC")
+
+    def changes(self) -> list[str]:
+        due = self.due | self._uploaded
+        replies = self.link.query(";:".join(f"{header}?" for header in due)).split(";")
+        if len(replies) != len(due):
+            raise self.link.fault(f"gave {len(replies)} of {len(due)} settings")
+        return [
+            f"{header} is {reply[:80]}, not {value}"
+            for (header, value), reply in zip(due.items(), replies, strict=True)
+            if not same_setting(reply, value)
+        ]
 
     def switch(self, output: int, on: bool) -> None:
         self.put(f"OUTP{output}", int(on))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from importlib import metadata
 from typing import Any, TypeVar
@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from innocap.bench import Bench, Capture, Limits, Request, Settings
+from innocap.bench.claims import claimed
+from innocap.bench.endings import turn_off
 from innocap.config.units import spell
 from innocap.errors import InputError, InstrumentError, InstrumentFault
 from innocap_drivers.generator import Generator
@@ -24,13 +26,23 @@ _TRIES = 4
 @contextmanager
 def connect(bench: Bench) -> Iterator["Pair"]:
     """Reach a bench's generator and scope. Outputs go off before the scope is even tried."""
-    with closing(Link("generator", bench.generator.address, bench.timeout)) as first:
-        generator = _recognise(first, bench, "innocap.generators")
-        _turn_off(generator)
+    with ExitStack() as stack:
+
+        def reach(name: str, address: str, group: str) -> Any:
+            link = Link(name, address, bench.timeout, clear=not bench.read_only)
+            stack.enter_context(closing(link))
+            instrument = _recognise(link, bench, group)
+            # One unit may have two addresses, as on USB and LAN. Some give no serial number.
+            if re.search("[1-9]", link.identity.split(",")[2]):
+                stack.enter_context(claimed(address, link.identity))
+            return instrument
+
+        generator = reach("generator", bench.generator.address, "innocap.generators")
+        if not bench.read_only:
+            _turn_off(generator, bench.timeout)
         if not bench.digitiser.address:
             raise InputError("digitiser.address is missing; add the scope's VISA resource")
-        with closing(Link("digitiser", bench.digitiser.address, bench.timeout)) as second:
-            yield Pair(bench, generator, _recognise(second, bench, "innocap.scopes"))
+        yield Pair(bench, generator, reach("digitiser", bench.digitiser.address, "innocap.scopes"))
 
 
 def _recognise(link: Link, bench: Bench, group: str) -> Any:
@@ -54,17 +66,13 @@ def _persist(job: Callable[[], Result]) -> Result:
     return job()
 
 
-def _turn_off(generator: Generator) -> None:
-    failure = None
-    for output in range(1, generator.outputs + 1):
-        try:
-            _persist(partial(generator.switch, output, False))
-        except InstrumentError as error:
-            failure = failure or error
-    if failure:
-        raise InstrumentError(
-            f"the generator's outputs may still be on; turn them off by hand ({failure})"
-        ) from failure
+def _turn_off(generator: Generator, timeout: float) -> None:
+    def each_output() -> None:
+        with ExitStack() as stack:  # It tries them all, even if one fails.
+            for output in range(generator.outputs, 0, -1):
+                stack.callback(_persist, partial(generator.switch, output, False))
+
+    turn_off(each_output, timeout)
 
 
 class Pair:
@@ -85,6 +93,7 @@ class Pair:
             samples=capability.samples,
             volts=capability.volts,
             record=int(seconds * bench.digitiser.rate),
+            reach=capability.reach,
             range=scope.scales[1] * scope.divisions,
         )
 
@@ -96,21 +105,21 @@ class Pair:
         scope_rate, ranges = _persist(
             partial(self.scope.configure, request.ranges, samples / rate, self._trigger)
         )
-        self._request = request
+        self._request, self._rate = request, rate
         details = {"generator": dict(self.generator.details), "digitiser": dict(self.scope.details)}
         return Settings(rate, scope_rate, ranges, details)
 
     def play(self, volts: NDArray[np.float32]) -> Capture:
-        self._check_waveform(volts)
-        self.generator.load(volts)
+        request = self._check_waveform(volts)
         try:
+            self._load(volts, request)
             if self.generator.loops:
                 self.scope.arm()
-                self._turn_on()
+                self._turn_on(request)
                 self.scope.force()
             else:
                 # The click of the output relays dies away while the scope arms.
-                self._turn_on()
+                self._turn_on(request)
                 self.scope.arm()
                 self.generator.fire()
             self.scope.wait()
@@ -119,12 +128,33 @@ class Pair:
         return self.scope.fetch()
 
     def make_safe(self) -> None:
-        _turn_off(self.generator)
+        _turn_off(self.generator, self._bench.timeout)
 
     def describe(self) -> dict[str, Any]:
         return {part.link.name: part.link.identity for part in (self.generator, self.scope)}
 
-    def _turn_on(self) -> None:
+    def _load(self, volts: NDArray[np.float32], request: Request) -> None:
+        try:
+            self.generator.load(volts)
+        except InstrumentFault:
+            raise
+        except InstrumentError:
+            self._confirm(request)  # A changed setting, such as the byte order, may be the cause.
+            raise
+
+    def _confirm(self, request: Request) -> None:
+        """Spoil this playback if the generator is not as it was set, and set it again."""
+        if changes := self.generator.changes():
+            self.make_safe()
+            if _persist(partial(self.generator.restore, request)) != self._rate:
+                raise self.generator.refusal("no longer gives the rate that it was set to")
+            raise InstrumentFault(
+                f"something else changed the generator's settings ({'; '.join(changes[:4])}), "
+                "and they have been restored; keep other programs and hands off it"
+            )
+
+    def _turn_on(self, request: Request) -> None:
+        self._confirm(request)
         # The drive comes last, so that a loop never plays into half a network.
         for output in reversed(self._bench.outputs):
             self.generator.switch(output, True)
@@ -166,7 +196,7 @@ class Pair:
                     f"cannot play {words(asked)}; its limit is {words(most)}"
                 )
 
-    def _check_waveform(self, volts: NDArray[np.float32]) -> None:
+    def _check_waveform(self, volts: NDArray[np.float32]) -> Request:
         if not self._request:
             raise InstrumentError("the rig must be configured before it plays")
         shape = len(self._request.peaks), self._request.samples
@@ -177,3 +207,4 @@ class Pair:
                 raise InputError(
                     f"output {output} would reach {largest:g} V, and {peak:g} V was configured"
                 )
+        return self._request

@@ -1,6 +1,7 @@
 """Siglent SDG2000X generators: TrueArb playback, round and round."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
 
@@ -46,8 +47,11 @@ class SiglentSdg(Generator):
                 f"{spell(self._peak, 'V')} of its {spell(_VOLTS, 'V')}; lower either"
             )
         self.reset_once()
+        self._made: dict[str, dict[str, str | float]] = {}
         for n in self.bench.outputs:
             self._set(f"C{n}:OUTP", LOAD="HZ", PLRT="NOR")
+            self._made[f"C{n}:OUTP"]["OUTP"] = "OFF"
+            self._expect(f"C{n}:BTWV", STATE="OFF")
             self._rate = self._play(n, _SILENCE, request.rate, full_scale(0))
         return self._rate
 
@@ -57,11 +61,15 @@ class SiglentSdg(Generator):
         if rate != self._rate:
             raise self.refusal(f"moved its rate from {self._rate:g} to {rate:g} S/s")
 
+    def changes(self) -> list[str]:
+        # It answers one query at a time.
+        return [text for made in self._made.items() for text in self._differences(*made)]
+
     def switch(self, output: int, on: bool) -> None:
         state = "ON" if on else "OFF"
         self.link.write(f"C{output}:OUTP {state}")
-        if (reply := self._read(f"C{output}:OUTP"))[0] != state:
-            raise self.refusal(f"reports {reply[0][:80]!r} after C{output}:OUTP {state}")
+        if (found := _after("OUTP", self._read(f"C{output}:OUTP"))) != state:
+            raise self.refusal(f"reports {found[:80]!r} after C{output}:OUTP {state}")
 
     def _play(self, n: int, codes: NDArray[np.int16], rate: float, peak: float) -> float:
         """Upload and select a waveform, and give the rate as read back."""
@@ -83,7 +91,14 @@ class SiglentSdg(Generator):
         self._expect(header, **values)
 
     def _expect(self, header: str, **values: str | float) -> None:
-        fields = self._read(header)
+        if differences := self._differences(header, values):
+            raise self.refusal(
+                f"reports that {differences[0]}; restore its default set-up and try again"
+            )
+        self._made[header] = self._made.get(header, {}) | values
+
+    def _differences(self, header: str, values: Mapping[str, str | float]) -> list[str]:
+        fields, differences = self._read(header), []
         for key, value in values.items():
             found = _after(key, fields).removesuffix(".bin")
             if isinstance(value, str):
@@ -91,17 +106,16 @@ class SiglentSdg(Generator):
             else:
                 same = math.isclose(_number(found), value, rel_tol=1e-5, abs_tol=1e-6)
             if not same:
-                raise self.refusal(
-                    f"reports {key} {found[:80]!r} to {header}?, where {value} was due; "
-                    "restore its default set-up and try again"
-                )
+                differences.append(f"{header} {key} is {found[:80]}, not {value}")
+        return differences
 
     def _read(self, header: str) -> list[str]:
+        """The fields of a reply, led by its header's last word, which is the first field's key."""
         reply = self.link.query(f"{header}?")
         if not reply.startswith(f"{header} "):
             raise self.link.fault(f"answered {header}? with {reply[:80]!r}")
         self.details[header] = reply.removeprefix(f"{header} ")
-        return self.details[header].split(",")
+        return [header.partition(":")[2], *self.details[header].split(",")]
 
 
 def _after(key: str, fields: list[str]) -> str:

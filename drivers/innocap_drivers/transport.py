@@ -24,7 +24,9 @@ class Link:
     reconnects, and discards whatever arrives ahead of a fresh reply to `*IDN?`.
     """
 
-    def __init__(self, name: str, address: str, timeout: float) -> None:
+    def __init__(self, name: str, address: str, timeout: float, *, clear: bool = True) -> None:
+        """With `clear`, each connection first ends whatever the instrument was in the middle of."""
+        self._clear = clear
         self.name = name
         self.address = address
         self.timeout = timeout
@@ -119,7 +121,7 @@ class Link:
 
     def _connect(self) -> Wire:
         try:
-            self._wire = wire = open_wire(self.address, self.timeout)
+            self._wire = wire = open_wire(self.address, self.timeout, self._clear)
             self._identify(wire)
         except Exception as error:
             self.close()

@@ -28,7 +28,7 @@ class Wire(Protocol):
     def close(self) -> None: ...
 
 
-def open_wire(address: str, timeout: float) -> Wire:
+def open_wire(address: str, timeout: float, clear: bool = True) -> Wire:
     """Open an address through the installed VISA library, or else through pyvisa-py."""
     # The manager is shared by the whole process, so it is never closed here.
     resource: Any = pyvisa.ResourceManager(_library()).open_resource(
@@ -42,7 +42,7 @@ def open_wire(address: str, timeout: float) -> Wire:
             return _SocketWire(resource, _prompt(interface, timeout), timeout)
         if isinstance(getattr(interface, "sock", None), socket.socket):
             interface.sock = _prompt(_ClosingSocket(fileno=interface.sock.detach()), timeout)
-        return _VisaWire(resource, timeout)
+        return _VisaWire(resource, timeout, clear)
     except BaseException:
         with suppress(Exception):
             resource.close()
@@ -106,11 +106,11 @@ class _SocketWire:
 class _VisaWire:
     """Any other resource, through pyvisa's public interface."""
 
-    def __init__(self, resource: Any, timeout: float) -> None:
+    def __init__(self, resource: Any, timeout: float, clear: bool) -> None:
         self._resource = resource
         self._milliseconds = resource.timeout = timeout * 1000
         resource.read_termination = "\n"
-        if not isinstance(resource, TCPIPSocket):
+        if clear and not isinstance(resource, TCPIPSocket):
             # Frees a parser that an earlier session left waiting for the rest of a block.
             with suppress(pyvisa.VisaIOError, NotImplementedError):
                 resource.clear()

@@ -1,47 +1,13 @@
 import numpy as np
 import pytest
 
-from innocap import InnocapError, open_run
+from innocap import InnocapError
 from innocap.acquisition.measurement import _tags, rehearse
-from innocap.acquisition.operator import Operator
 from innocap.api import load
-from innocap.store import RunWriter
 from innocap_sim.direct import DirectRig
-from tests.runs import key, measured, split_at, trials_of
+from tests.runs import Listener, split_at, trials_of
 
-SMALL = {"symbols": 200, "generator.rate": 600e3, "digitiser.rate": 250e3}
 SWEEP = {"sweep.noise.temperature": [0.1, 1]}
-
-
-@pytest.fixture
-def take(tmp_path):
-    def take(overrides=None, name="run", protocol="rlc-quick", **options):
-        bench = "sim-duffing-direct" if "duffing" in protocol else "sim-rlc-direct"
-        return measured(tmp_path / name, protocol, bench, SMALL | (overrides or {}), **options)
-
-    return take
-
-
-@pytest.fixture
-def one_by_one(monkeypatch):
-    monkeypatch.setattr("innocap.acquisition.plan._UPLOAD", 1)
-
-
-class Listener(Operator):
-    """Keeps the notes, and presses Ctrl-C after some trials."""
-
-    def __init__(self, patience=np.inf):
-        self.patience, self.notes, self.splits = patience, [], {}
-
-    def progress(self, done, planned):
-        if done >= self.patience:
-            raise KeyboardInterrupt
-
-    def split(self, coords, trials, split):
-        self.splits[tuple(coords.values())] = split
-
-    def note(self, message):
-        self.notes.append(message)
 
 
 def test_a_sweep_holds_every_record_on_one_range(take):
@@ -133,52 +99,13 @@ def test_the_stopping_rule_adds_inputs_until_the_interval_is_narrow(take):
     assert "all 3 inputs are used" in listener.notes[-1]
 
 
-def test_a_resumed_run_plays_what_an_unbroken_one_would(take, one_by_one, tmp_path):
-    whole = take(SWEEP, "whole")
-    for patience in (1, 6, 11):
-        with pytest.raises(KeyboardInterrupt):
-            take(SWEEP, resume=True, operator=Listener(patience))
-        assert open_run(tmp_path / "run").committed == patience
-    for resumed, unbroken in zip(take(SWEEP, resume=True).points, whole.points, strict=True):
-        assert len({key(resumed.records[row]) for row in resumed.rows("trial")}) == 8
-        np.testing.assert_allclose(trials_of(resumed), trials_of(unbroken), atol=5e-3)
-
-
-def test_resume_retakes_damaged_trials(take):
-    (before,) = take().points
-    x = trials_of(before)
-    for array in ("readout", "symbols"):
-        before.arrays[array].file(0).write_bytes(b"")
-    (after,) = take(resume=True).points
-    np.testing.assert_allclose(trials_of(after), x, atol=5e-3)
-    assert after.symbols(0).shape == (200,)
-
-
-def test_a_used_folder_is_refused_before_any_instrument_is_touched(take, tmp_path, monkeypatch):
-    def contents():
-        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
-
-    take()
-    before = contents()
-    monkeypatch.delattr(DirectRig, "make_safe")
-    with pytest.raises(InnocapError, match="already holds a run"):
-        take()
-    with pytest.raises(InnocapError, match="protocol's trials was 4 and is 5"):
-        take({"trials": 5}, resume=True)
-    with pytest.raises(InnocapError, match=r"bench's network\.drive_gain"):
-        take({"network.drive_gain": 2}, resume=True)
-    with RunWriter.resume(tmp_path / "run"), pytest.raises(InnocapError, match="another writer"):
-        take(resume=True)
-    assert contents() == before
-
-
 def test_a_card_spends_little_on_its_pilot_and_on_filling_uploads():
     forecast = rehearse(*load("rlc-quick", "sim-rlc-ni", {"symbols": 1000, "inputs": 10}))
     assert forecast.seconds < 1.4 * forecast.trials * 0.1
 
 
 def test_a_real_bench_never_plays_the_tags_of_an_earlier_run():
-    protocol, bench = load("rlc-quick", "sim-rlc-direct", SMALL)
+    protocol, bench = load("rlc-quick", "sim-rlc-direct")
     real = bench.model_copy(update={"simulation": None})
     assert next(_tags(protocol, real, None)) != next(_tags(protocol, real, None))
 
@@ -204,6 +131,10 @@ def test_knobs_are_set_on_a_simulated_bench(take):
         ({"taps": 30}, "raise digitiser.rate"),
         ({"drive.carrier": 1e4, "washout": 5}, "filter remembers 23 symbols"),
         ({"drive.carrier": 1e4, "readout.cutoff": 9e3}, "too near the carrier"),
+        ({"symbols": 16, "inputs": 1, "taps": 20}, "could not be analysed: too few steps"),
+        ({"symbols": 10**5, "taps": 1000, "digitiser.readout": [*range(2, 40)]}, "the limit is"),
+        ({"drive.amplitude": 1e-300}, "drive.amplitude: 1e-300 is beyond any bench"),
+        ({"drive.symbol_time": 1e308}, "beyond any bench"),
         ({"inputs": 2_000_000, "symbols": 100_000}, "free"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import socket
 import sys
+import time
 from dataclasses import replace
 from importlib import metadata
 
@@ -183,7 +184,7 @@ def test_outputs_go_off_when_only_the_scope_is_unreachable():
 
 
 def test_a_generator_that_cannot_be_turned_off_says_so(monkeypatch):
-    with served(bench_of()) as emulation, pair.connect(emulation.bench) as rig:
+    with served(bench_of(timeout=1)) as emulation, pair.connect(emulation.bench) as rig:
         monkeypatch.setattr(emulation.generator, "strikes", lambda fault: True)
         monkeypatch.setattr("innocap_drivers.transport._RECONNECT_PAUSES", (0,))
         with pytest.raises(InstrumentError, match="outputs may still be on; turn them off by hand"):
@@ -269,3 +270,20 @@ def test_a_failure_of_the_simulation_reaches_the_user():
     with pytest.raises(InputError, match="well"), connect(bench) as connection:
         connection.rig.configure(request_of())
         connection.rig.play(stairs())
+
+
+@pytest.mark.parametrize("generator", ["33522B", "SDG2042X"])
+def test_a_playback_outlasts_a_network_outage_that_begins_with_the_outputs_on(generator):
+    with rigged(generator) as (rig, emulation):
+        handle, back = emulation.generator.handle, []
+
+        def flaky(message):
+            if len(emulation.generator.live) == 2 and message.strip().endswith((b"OFF", b" 0")):
+                back.append(time.monotonic() + 2.5)
+            if back and time.monotonic() < back[0]:
+                raise ConnectionAbortedError
+            return handle(message)
+
+        emulation.generator.handle = flaky
+        assert_stairs(rig.play(stairs()))
+        assert back and not emulation.generator.live

@@ -1,7 +1,7 @@
 """The trial loop: what to take next, retakes, ranges and knobs."""
 
 import itertools
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, Future
 from dataclasses import asdict, replace
@@ -10,13 +10,15 @@ from innocap.acquisition.operator import Operator
 from innocap.acquisition.plan import Plan, sweep_peaks
 from innocap.acquisition.playback import MOST_ATTEMPTS, Player, given_up
 from innocap.acquisition.recorder import Outcome, Recorder
-from innocap.acquisition.traces import Trace
+from innocap.acquisition.traces import GainFault, ReferenceGain, Trace
 from innocap.bench import Knob, Rig
 from innocap.config.units import spell
 from innocap.errors import InstrumentError
 from innocap.store import Point, Record, RunWriter
 
 _UPLOADS_PER_VISIT = 1000
+_GAIN_ATTEMPTS = 2
+"""A wrong gain may be passing the limits, so it ends the run if a fresh set-up does not cure it."""
 
 
 class Loop:
@@ -42,6 +44,8 @@ class Loop:
         self._recorders: dict[int, Recorder] = {}
         self._players: dict[object, Player] = {}
         """The one that the rig is configured for, by its plan's layout."""
+        self._gains: dict[object, ReferenceGain] = defaultdict(ReferenceGain)
+        """By the knobs' values, since a knob may change how the circuit loads the reference."""
         self._asked: dict[str, float] = {}
         self._read_back: dict[str, float] = {}
         self._done = 0
@@ -63,7 +67,8 @@ class Loop:
                 waiting.popleft()
 
     def _begin_take(self, plan: Plan, point: Point) -> None:
-        self._recorders[point.index] = Recorder(self._writer, point, plan.stimulus)
+        gain = self._gains[tuple(plan.knobs.values())]
+        self._recorders[point.index] = Recorder(self._writer, point, plan.stimulus, gain)
         self._report(point)
 
     def _next_records(self, plan: Plan, point: Point) -> list[Record]:
@@ -168,13 +173,16 @@ class Loop:
             self._report(point)
             pending = self._worker.submit(recorder.keep, batch, upload) if upload else None
             for record, fault in reversed(outcome.spoiled):
-                attempts[_job(record)] += 1
-                if attempts[_job(record)] == MOST_ATTEMPTS:
-                    raise given_up(fault)
+                attempts[_job(record), type(fault)] += 1
+                most = _GAIN_ATTEMPTS if isinstance(fault, GainFault) else MOST_ATTEMPTS
+                if attempts[_job(record), type(fault)] == most:
+                    raise given_up(fault, most)
                 queue.appendleft(record)
             if outcome.spoiled:
                 record, fault = outcome.spoiled[0]
                 self._operator.note(f"taking {record.name(point.index)} again: {fault}")
+            if any(isinstance(fault, GainFault) for _, fault in outcome.spoiled):
+                player.configure_again()
         return ()
 
     def _report(self, point: Point) -> None:

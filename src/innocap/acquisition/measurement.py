@@ -6,18 +6,27 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from innocap import config
+from innocap.acquisition.awake import awake
 from innocap.acquisition.loop import Loop
 from innocap.acquisition.operator import Display, ManualKnob, Operator
-from innocap.acquisition.plan import Plan, channel_names, coordinates, make_plans, sweep_peaks
+from innocap.acquisition.plan import (
+    Plan,
+    channel_names,
+    coordinates,
+    make_plans,
+    readout_set,
+    sweep_peaks,
+)
 from innocap.acquisition.playback import fresh_tags
-from innocap.acquisition.safety import peak_current
-from innocap.acquisition.stimulus import file_symbols
-from innocap.bench import Bench, Rig, Settings, connect
+from innocap.acquisition.resume import harmless_changes, replaying, require_same_draws
+from innocap.acquisition.safety import WorstCase, check_peaks
+from innocap.acquisition.stimulus import draw_checksums, file_symbols
+from innocap.bench import Bench, Limits, Rig, Settings, connect
+from innocap.bench.endings import Suspended
+from innocap.capacity.arrays import require_size
 from innocap.config.units import spell
-from innocap.errors import StoreError
+from innocap.errors import InputError
 from innocap.progress import duration, progress
 from innocap.protocol import Protocol
 from innocap.store import Header, Run, RunWriter, holds_run, open_run, require_empty, require_space
@@ -36,10 +45,15 @@ class Forecast:
     """Bytes, before compression."""
     peak_voltage: float
     peak_current: float
+    peak_readout: float | None
+    """The most that resonance can build on a readout; None without a [circuit]."""
     generator_rate: float
     digitiser_rate: float
 
     def __str__(self) -> str:
+        readout = "unknown without a [circuit] table"
+        if self.peak_readout:
+            readout = f"{spell(self.peak_readout, 'V')}, the most that resonance can build"
         lines = {
             "trials": f"{self.trials:,}, at {self.points:,} point{'s' * (self.points > 1)}",
             "duration": f"{duration(self.seconds)} of playback, plus transfers",
@@ -47,6 +61,7 @@ class Forecast:
             "disk size": f"{self.disk / 1e6:,.1f} MB, before compression",
             "peak voltage": spell(self.peak_voltage, "V"),
             "peak current": spell(self.peak_current, "A"),
+            "peak readout": readout,
             "generator": spell(self.generator_rate, "S/s"),
             "digitiser": spell(self.digitiser_rate, "S/s"),
         }
@@ -54,11 +69,18 @@ class Forecast:
 
 
 def rehearse(protocol: Protocol, bench: Bench, out: Path | None = None) -> Forecast:
-    """Make every check of a run, on the instruments too, with no output on and nothing written."""
-    coordinates(protocol, bench)
-    with connect(bench) as connection:
-        plans = _read_back(make_plans(protocol, bench, connection.rig.limits), connection.rig)
-    disk, peaks = sum(plan.disk for plan in plans), sweep_peaks(plans)
+    """Check and size a run, with nothing written.
+
+    Real instruments may be in use, so they are only asked for their limits.
+    """
+    _check_protocol(protocol, bench)
+    with connect(bench.as_read_only()) as connection:
+        rig = connection.rig
+        plans = make_plans(protocol, bench, rig.limits)
+        if connection.simulator:
+            plans = _read_back(plans, rig)
+        worst = _check_limits(plans, rig.limits)
+    disk = sum(plan.disk for plan in plans)
     if out:
         require_space(out, disk)
     pilot = plans[0]
@@ -68,8 +90,9 @@ def rehearse(protocol: Protocol, bench: Bench, out: Path | None = None) -> Forec
         uploads=1 + sum(plan.uploads for plan in plans),
         seconds=pilot.upload_seconds + sum(plan.uploads * plan.upload_seconds for plan in plans),
         disk=disk,
-        peak_voltage=peaks.total,
-        peak_current=peak_current(bench, peaks.total),
+        peak_voltage=max(case.voltage for case in worst),
+        peak_current=max(case.current for case in worst),
+        peak_readout=max(case.readout or 0 for case in worst) or None,
         generator_rate=max(plan.rate for plan in plans),
         digitiser_rate=max(plan.sampling.rate or 0 for plan in plans),
     )
@@ -82,27 +105,42 @@ def measure(
 
     Without an `operator`, progress is shown on standard error.
     """
-    coordinates(protocol, bench)
+    _check_protocol(protocol, bench)
+    with awake(), progress("measuring") as report:
+        while True:
+            try:
+                _measure(protocol, bench, out, resume, operator or Display(report))
+                return open_run(out)
+            except Suspended:
+                resume = True
+
+
+def _measure(protocol: Protocol, bench: Bench, out: Path, resume: bool, operator: Operator) -> None:
     header = _header(protocol, bench)
-    # The store is claimed before any instrument is touched, since another run may be using
-    # them, and closed only after the outputs are off.
+    # The store is claimed before any instrument is touched, and closed after the outputs are off.
     with ExitStack() as storage:
-        operator = operator or Display(storage.enter_context(progress("measuring")))
-        writer = None
+        writer, changes = None, {}
         if resume and holds_run(out):
             writer = storage.enter_context(RunWriter.resume(out))
-            _require_same(writer.run, header)
+            changes = harmless_changes(writer.run, header)
             for damage in writer.reject_damaged():
                 operator.note(f"mending: {damage.message}")
+            require_same_draws(writer.run, protocol)
         else:
             require_empty(out)
         with connect(bench) as connection:
             rig = connection.rig
             plans = _read_back(make_plans(protocol, bench, rig.limits), rig)
-            points = [(plan.coords, plan.sampling, plan.readout_set) for plan in plans]
+            _check_limits(plans, rig.limits)
+            points = [
+                (plan.coords, plan.sampling, readout_set(plan.protocol, bench)) for plan in plans
+            ]
             trials, disk = sum(plan.trials() for plan in plans), sum(plan.disk for plan in plans)
             if writer:
                 require_space(out, int(disk * (1 - writer.run.committed / trials)))
+                plans = replaying(plans, writer.run)
+                if writer.run.committed < writer.run.header.planned or protocol.stop.half_width:
+                    writer.add_resumption(rig.describe(), changes)
             else:
                 header = replace(header, planned=trials, instruments=rig.describe())
                 writer = storage.enter_context(RunWriter.create(out, header, disk))
@@ -114,7 +152,27 @@ def measure(
             tags = _tags(protocol, bench, writer.run)
             worker = storage.enter_context(ThreadPoolExecutor(1, "innocap-store"))
             Loop(plans, rig, knobs, tags, writer, worker, operator).run()
-    return open_run(out)
+
+
+def _check_protocol(protocol: Protocol, bench: Bench) -> None:
+    """Refuse, before any instrument is touched, what no instrument could help."""
+    coordinates(protocol, bench)
+    features = len(readout_set(protocol, bench).features)
+    try:
+        require_size(protocol.inputs * protocol.symbols, features)
+    except InputError as error:
+        cause = str(error).partition(";")[0]
+        raise InputError(
+            f"this run could not be analysed: {cause}. Steps are inputs x symbols, and features "
+            "are readout channels x taps, twice over with a carrier"
+        ) from None
+
+
+def _check_limits(plans: list[Plan], limits: Limits) -> list[WorstCase]:
+    """Hold the sweep's peaks to the limits, at each setting of the knobs."""
+    peaks = sweep_peaks(plans)
+    benches = {tuple(plan.knobs.values()): plan.bench for plan in plans}
+    return [check_peaks(bench, limits, peaks) for bench in benches.values()]
 
 
 def _read_back(plans: list[Plan], rig: Rig) -> list[Plan]:
@@ -142,7 +200,9 @@ def _tags(protocol: Protocol, bench: Bench, run: Run) -> Iterator[int]:
 
 def _header(protocol: Protocol, bench: Bench) -> Header:
     names = channel_names(bench)
-    symbols = file_symbols(protocol)
+    source = draw_checksums()
+    if (symbols := file_symbols(protocol)) is not None:
+        source["symbols_crc32"] = zlib.crc32(symbols.tobytes())
     return Header(
         channels=names,
         reference=names[0],
@@ -151,34 +211,5 @@ def _header(protocol: Protocol, bench: Bench) -> Header:
         bench=bench.model_dump(mode="json"),
         instruments={},
         notes="\n".join(filter(None, [protocol.notes, bench.notes])),
-        source={} if symbols is None else {"symbols_crc32": zlib.crc32(symbols.tobytes())},
+        source=source,
     )
-
-
-def _require_same(run: Run, header: Header) -> None:
-    """A resumed run must be the same measurement: anything else would land in C_i."""
-    if not run.header.protocol or not run.header.bench:
-        raise StoreError(f"{run.path} holds imported data, so there is no run to resume")
-
-    def settings(header: Header) -> dict[str, Any]:
-        protocol = Protocol.model_validate(header.protocol).model_dump(mode="json")
-        bench = Bench.model_validate(header.bench).model_dump(mode="json")
-        return {
-            **config.flatten(protocol, "protocol's "),
-            **config.flatten(bench, "bench's "),
-            # The file is known by its contents, so that it may be named from another folder.
-            "protocol's drive.file": header.source.get("symbols_crc32"),
-            "protocol's sweep order": list(protocol["sweep"]),
-        }
-
-    then, now = settings(run.header), settings(header)
-    changes = [
-        f"the {key} was {then.get(key)!r} and is {now.get(key)!r}"
-        for key in then | now
-        if then.get(key) != now.get(key)
-    ]
-    if changes:
-        raise StoreError(
-            f"cannot resume {run.path}: {'; '.join(changes[:4])}. Put it back, or choose another "
-            "folder for a new run"
-        )

@@ -110,15 +110,10 @@ class Plan:
         """Bytes in the store before compression, with 16-bit codes."""
         protocol = self.protocol
         codes = len(self.bench.channels) * self.frame.samples * self.digitiser_rate / self.rate
-        record = 2 * codes + 4 * protocol.symbols * len(self.readout_set.features)
+        features = len(readout_set(protocol, self.bench).features)
+        record = 2 * codes + 4 * protocol.symbols * features
         records = self.trials() + len(_controls(protocol))
         return int(records * record + 8 * protocol.inputs * protocol.symbols)
-
-    @property
-    def readout_set(self) -> ReadoutSet:
-        protocol = self.protocol
-        features = feature_names(channel_names(self.bench)[1:], protocol.taps, protocol.cutoff)
-        return ReadoutSet("default", tuple(features), protocol.taps, protocol.cutoff)
 
     @property
     def sampling(self) -> Sampling:
@@ -139,6 +134,11 @@ class Plan:
 
 def channel_names(bench: Bench) -> tuple[str, ...]:
     return tuple(f"CH{channel}" for channel in bench.channels)
+
+
+def readout_set(protocol: Protocol, bench: Bench) -> ReadoutSet:
+    features = feature_names(channel_names(bench)[1:], protocol.taps, protocol.cutoff)
+    return ReadoutSet("default", tuple(features), protocol.taps, protocol.cutoff)
 
 
 def sweep_peaks(plans: list[Plan]) -> Peaks:
@@ -167,8 +167,7 @@ def make_plans(protocol: Protocol, bench: Bench, limits: Limits) -> list[Plan]:
     """A plan for each point, or an error that says what to change."""
     from_file, plans = file_symbols(protocol), []
     for index, coords in enumerate(coordinates(protocol, bench)):
-        own, knobs = protocol.at(coords), _knobs(coords)
-        turned = bench.changed(knobs) if knobs and bench.circuit else bench
+        own, turned = protocol.at(coords), _turned(bench, _knobs(coords))
         _check_washout(own)
         per_symbol = _samples_per_symbol(own, bench, limits)
         rate = per_symbol / own.drive.symbol_time
@@ -184,6 +183,16 @@ def make_plans(protocol: Protocol, bench: Bench, limits: Limits) -> list[Plan]:
 
 def _knobs(coords: dict[str, float]) -> dict[str, float]:
     return {key: value for key, value in coords.items() if key.startswith(KNOB)}
+
+
+def _turned(bench: Bench, knobs: dict[str, float]) -> Bench:
+    """The bench at these values of its knobs, as far as it describes them."""
+    if knobs and bench.circuit:
+        return bench.changed(knobs)
+    resistance = knobs.get(f"{KNOB}resistance", math.inf)
+    if resistance < bench.network.load_resistance:
+        return bench.changed({"network.load_resistance": resistance})
+    return bench
 
 
 def _controls(protocol: Protocol) -> tuple[Record, ...]:

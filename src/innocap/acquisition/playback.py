@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from innocap.acquisition.safety import Peaks, check_peaks
+from innocap.acquisition.safety import Peaks, check_peaks, loading
 from innocap.acquisition.traces import Trace, Upload
 from innocap.bench import Bench, Capture, Limits, Request, Rig, Settings
 from innocap.config.units import spell
@@ -83,6 +83,12 @@ class Player:
             )
         return self.settings
 
+    def configure_again(self) -> None:
+        """Make every setting afresh, in case something else has changed one."""
+        ranges, self.ranges = self.ranges, ()
+        self.rig.make_safe()
+        self.configure(ranges)
+
     @property
     def pace(self) -> float:
         return self.settings.pace
@@ -116,6 +122,7 @@ class Player:
             mark=self.peaks.mark,
             settings=self.settings,
             shared_clock=self.limits.shared_clock,
+            loading=loading(self.bench),
             can_widen=(False, *(volts < self.limits.range for volts in self.ranges[1:])),
         )
 
@@ -178,10 +185,8 @@ def _persist(attempt: Callable[[], Result]) -> Result:
     raise given_up(last)
 
 
-def given_up(fault: InstrumentFault) -> InstrumentError:
-    return InstrumentError(
-        f"the instruments failed {MOST_ATTEMPTS} times in a row, last with: {fault}"
-    )
+def given_up(fault: InstrumentFault, times: int = MOST_ATTEMPTS) -> InstrumentError:
+    return InstrumentError(f"the instruments failed {times} times in a row, last with: {fault}")
 
 
 def _within(volts: Array, peak: float) -> None:

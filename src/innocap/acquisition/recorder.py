@@ -6,7 +6,7 @@ from time import time
 
 from innocap.acquisition.stimulus import Stimulus
 from innocap.acquisition.tally import Tally
-from innocap.acquisition.traces import Trace, Upload
+from innocap.acquisition.traces import ReferenceGain, Trace, Upload
 from innocap.analysis.derivation import derive
 from innocap.errors import InstrumentFault
 from innocap.signals.fir import Array
@@ -27,15 +27,20 @@ class Outcome:
 class Recorder:
     """Commits the records of one take of a point, and keeps its split up to date."""
 
-    def __init__(self, writer: RunWriter, point: Point, stimulus: Stimulus) -> None:
+    def __init__(
+        self, writer: RunWriter, point: Point, stimulus: Stimulus, gain: ReferenceGain
+    ) -> None:
         self._writer, self._point, self._stimulus = writer, point, stimulus
+        self._gain = gain
+        gain.first = gain.first or point.settings.get("reference_gain")
         self.live = Tally(stimulus.protocol)
         self._commit([], (point.records[row] for row in point.rows("trial")))
 
     def keep(self, records: Sequence[Record], upload: Upload) -> Outcome:
         """Commit each record that was played whole, and log the others as rejected."""
         outcome, rows = Outcome(), []
-        for record, trace in zip(records, upload.traces(), strict=True):
+        for record, cut in zip(records, upload.traces(), strict=True):
+            trace = self._gain.checked(cut) if isinstance(cut, Trace) else cut
             if isinstance(trace, InstrumentFault):
                 outcome.spoiled.append((record, trace))
                 rows.append(_rejected(record, str(trace)))
@@ -45,6 +50,7 @@ class Recorder:
             else:
                 outcome.stored += record.kind == "trial"
                 rows.append(self._row(_described(record, trace), trace.codes))
+        self._keep_gain()
         self._commit(rows, (record for record, _, _ in rows if record.kind != "rejected"))
         return outcome
 
@@ -54,6 +60,13 @@ class Recorder:
             self._commit([_rejected(pilot, str(trace))])
         else:
             self._commit([(_described(pilot, trace), None, None)])
+
+    def _keep_gain(self) -> None:
+        """Store the reference's gain, so that a resumed run is held to it too."""
+        point = self._point
+        if self._gain.first and "reference_gain" not in point.settings:
+            settings = point.settings | {"reference_gain": self._gain.first}
+            self._writer.put_settings(point.index, point.take, settings)
 
     def _row(self, record: Record, codes: Array) -> Row:
         point = self._point

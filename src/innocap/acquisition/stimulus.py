@@ -1,5 +1,7 @@
 """What each record plays. It follows from the seed and the record's indices alone."""
 
+import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +46,18 @@ def file_symbols(protocol: Protocol) -> Array | None:
     return np.asarray(values[:whole].reshape(-1, protocol.symbols), float)
 
 
+def draw_checksums() -> dict[str, int]:
+    """Checksums of some random symbols and noise. NumPy may change what a seed gives."""
+    rng, count = np.random.default_rng(0), 4096
+    draws = {
+        "noise_draws": [gaussian(rng, count)],
+        "symbol_draws": [
+            random_symbols(rng, law, count) for law in ("uniform", "binary", "gaussian")
+        ],
+    }
+    return {key: zlib.crc32(np.array(values, "<f4").tobytes()) for key, values in draws.items()}
+
+
 @dataclass(frozen=True)
 class Stimulus:
     """The waveforms of one point."""
@@ -55,6 +69,10 @@ class Stimulus:
     samples_per_symbol: int
     rate: float
     """Of the generator, as read back."""
+    stored: Callable[[int], Array | None] | None = None
+    """Gives an input's symbols, if a run that is being resumed holds them."""
+    drawn_washout: bool = False
+    """For a run that release 0.1.0 began, which drew each wash-out along with its input."""
 
     @property
     def _hold(self) -> int:
@@ -81,15 +99,23 @@ class Stimulus:
         return np.random.default_rng(np.random.SeedSequence(self.protocol.seed, spawn_key=key))
 
     def symbols(self, input: int) -> Array:
-        """(symbols,) values, as the store keeps them."""
-        return self._with_washout(input)[self.protocol.washout :]
+        """(symbols,) values: those that the store holds, else the file's, else random ones."""
+        if self.stored and (held := self.stored(input)) is not None:
+            return held
+        if self.from_file is not None:
+            return np.asarray(self.from_file[input])
+        return self._drawn(input)[self.protocol.washout :]
+
+    def _drawn(self, input: int) -> Array:
+        count = self.protocol.washout + self.protocol.symbols
+        return random_symbols(self._rng(_SYMBOLS, input), self.protocol.drive.law, count)
 
     def _with_washout(self, input: int) -> Array:
-        """(washout + symbols,) values. A file's input is led in by its own last symbols."""
-        washout, count = self.protocol.washout, self.protocol.symbols
-        if self.from_file is not None:
-            return np.take(self.from_file[input], np.arange(-washout, count), mode="wrap")
-        return random_symbols(self._rng(_SYMBOLS, input), self.protocol.drive.law, washout + count)
+        """An input led in by its own last symbols, so that the store holds all that is played."""
+        symbols, washout = self.symbols(input), self.protocol.washout
+        if self.drawn_washout and np.array_equal((drawn := self._drawn(input))[washout:], symbols):
+            return drawn
+        return np.take(symbols, np.arange(-washout, len(symbols)), mode="wrap")
 
     def body(self, record: Record) -> Body:
         """The drive and the noise of a record."""

@@ -1,19 +1,16 @@
 """From a bench file to live instruments, through entry points."""
 
-import signal
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, Protocol
 
+from innocap.bench.claims import claimed, instrument_key
+from innocap.bench.endings import Endings
 from innocap.bench.file import Bench
 from innocap.bench.rig import Knob, Rig
 from innocap.errors import InputError
-
-_ENDINGS = ["SIGTERM", "SIGHUP", "SIGBREAK"]
-"""Signals that would end the process without running its `finally` blocks."""
 
 
 class Simulator(Protocol):
@@ -65,46 +62,23 @@ def served(bench: Bench) -> Iterator[Simulator]:
 
 
 @contextmanager
-def _handling(names: Iterable[str], handler: Any) -> Iterator[None]:
-    """Swap the handlers of those signals that this system has. Only the main thread may."""
-    main = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in names if main and hasattr(signal, name)]
-    # A signal that is being ignored, as under nohup, stays ignored. One that a program which
-    # embeds Python handles (None) could not be given back.
-    kept = (signal.SIG_IGN, None)
-    before = {n: signal.signal(n, handler) for n in numbers if signal.getsignal(n) not in kept}
-    try:
-        yield
-    finally:
-        for number, previous in before.items():
-            signal.signal(number, previous)
-
-
-def _exit(number: int, _frame: object) -> None:
-    raise SystemExit(128 + number)
-
-
-@contextmanager
-def _opened(bench: Bench) -> Iterator[Rig]:
-    with _handling(_ENDINGS, _exit), _plug_in("drivers", bench.driver)(bench) as rig:
-        try:
-            rig.make_safe()
-            yield rig
-        finally:
-            # A second Ctrl-C must not leave an output live.
-            with _handling(["SIGINT", *_ENDINGS], signal.SIG_IGN):
-                rig.make_safe()
-
-
-@contextmanager
 def connect(bench: Bench) -> Iterator[Connection]:
     """Reach a bench's instruments, with outputs made safe first and last.
 
-    A simulated bench that names no address is started here, and stopped afterwards.
+    A simulated bench that names no address is started here, and stopped afterwards. Instruments
+    that another innocap holds are refused. Those of a `read_only` bench are left as they are.
     """
-    if bench.simulation and not bench.generator.address:
-        with served(bench) as simulator, _opened(simulator.bench) as rig:
-            yield Connection(rig, simulator)
-    else:
-        with _opened(bench) as rig:
-            yield Connection(rig, None)
+    with ExitStack() as stack:
+        simulator = None
+        if bench.simulation and not bench.generator.address:
+            simulator = stack.enter_context(served(bench))
+            bench = simulator.bench
+        else:
+            addresses = filter(None, [bench.digitiser.address, bench.generator.address])
+            for key, address in {instrument_key(address): address for address in addresses}.items():
+                stack.enter_context(claimed(address, key))
+        endings = stack.enter_context(Endings())
+        rig = stack.enter_context(_plug_in("drivers", bench.driver)(bench))
+        if not bench.read_only:
+            stack.enter_context(endings.outputs_off(rig.make_safe, bench.timeout))
+        yield Connection(rig, simulator)

@@ -1,6 +1,7 @@
 """What a driver must offer: a generator and a digitiser that work as one."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -26,6 +27,8 @@ class Limits:
     """The widest input range, in plus or minus volts."""
     shared_clock: bool = False
     """Input and output tick together, and input sample n + 1 is the first to show output n."""
+    reach: Callable[[float], float] = float
+    """The most volts that an output plays when set up for a peak, if it can play more than that."""
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,12 @@
 import re
 from typing import Annotated
 
-from pydantic import AllowInfNan, BeforeValidator, Field
+from pydantic import AfterValidator, AllowInfNan, BeforeValidator, Field
 from quantiphy import InvalidNumber, Quantity
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_SMALLEST, _LARGEST = 1e-18, 1e15
+"""Products of a few such values stay clear of overflow."""
 
 
 def unit(*spellings: str) -> BeforeValidator:
@@ -50,7 +52,17 @@ def _split(text: object) -> object:
 LISTED = BeforeValidator(_split)
 """Reads text as a list, cut at the commas outside brackets: "a, positions[:,1]" has two items."""
 
-_Finite = Annotated[float, AllowInfNan(False)]
+
+def _plausible(value: float) -> float:
+    if value and not _SMALLEST <= abs(value) <= _LARGEST:
+        raise ValueError(
+            f"{value:g} is beyond any bench; a size lies between {_SMALLEST:g} and {_LARGEST:g}, "
+            "in SI units"
+        )
+    return value
+
+
+_Finite = Annotated[float, AllowInfNan(False), AfterValidator(_plausible)]
 
 Number = Annotated[_Finite, unit()]
 Count = Annotated[int, Field(ge=0), unit()]
