@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import fft
 
 from innocap.acquisition.playback import Body, Player
 from innocap.acquisition.probe import fastest_rate, probe_player
@@ -15,8 +14,8 @@ from innocap.acquisition.traces import Trace
 from innocap.bench import Bench, Capture, Rig, connect
 from innocap.config.units import spell
 from innocap.errors import InstrumentFault
+from innocap.signals.delay import find_delay
 from innocap.signals.fir import Array
-from innocap.signals.interpolation import peak_near
 from innocap.signals.readout import to_volts
 from innocap.signals.sync import MOST_CLOCK_ERROR
 
@@ -152,12 +151,9 @@ def _seen(player: Player, trace: Trace, channel: int, slot: range) -> tuple[Arra
 
 def _echo(player: Player, trace: Trace, channel: int, wave: Array, slot: range) -> _Echo:
     seen, held = _seen(player, trace, channel, slot)
-    seen, played = seen - seen.mean(), wave[held]
-    match = fft.fftshift(fft.irfft(fft.rfft(seen) * fft.rfft(played).conj(), seen.size))
-    at, height = peak_near(match, int(np.abs(match).argmax()))
-    gain = height / float(played @ played)
-    delay = (at - seen.size // 2) / player.settings.digitiser_rate
-    return _Echo(gain, delay, gain * height / float(seen @ seen) if seen.any() else 0.0)
+    upright, inverted = find_delay(wave[held], seen), find_delay(wave[held], -seen)
+    best, sign = (upright, 1) if upright.match >= inverted.match else (inverted, -1)
+    return _Echo(sign * best.gain, best.shift / player.settings.digitiser_rate, best.match**2)
 
 
 def _channel_name(bench: Bench, channel: int) -> str:
