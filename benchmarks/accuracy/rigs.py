@@ -6,32 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.accuracy.chain import closed_form
-from innocap.api import load
 from innocap_sim.scpi import GENERATORS, SCOPES
-from tests.runs import measured, split_at
-
-CARDS = {
-    card: ("sim-rlc-ni", {"simulation.generator": card, "noise.rate": rate})
-    for card, rate in [("USB-6363", 200e3), ("USB-6366", 200e3), ("USB-6211", 100e3)]
-}
-
-
-def pairs(models):
-    """Bench names and overrides for some (generator, scope) models."""
-    return {
-        f"{generator}+{scope}": (
-            "sim-rlc",
-            {"simulation.generator": generator, "simulation.digitiser": scope},
-        )
-        for generator, scope in models
-    }
-
-
-def against_closed_form(out, bench, changes):
-    """The split that `rlc-quick` measures, and C_ip in closed form with the measured floor."""
-    (point,) = measured(out, "rlc-quick", bench, changes).points
-    return split_at(point), closed_form(point, *load("rlc-quick", bench, changes))
+from tests.chain import CARDS, against_closed_form, pairs
 
 
 def main():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.accuracy.chain import bad_clock, faulty_run, rlc_row
+from tests.chain import bad_clock, faulty_run, rlc_row
 from tests.runs import split_at
 
 WITHOUT_FLOOR = {1: [0.9971, 0.9713, 0.7717, 0.2526], 2: [1.9768, 1.7999, 1.1000, 0.3020]}

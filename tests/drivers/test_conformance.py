@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from numpy.polynomial.polynomial import polyval
 
-from benchmarks.accuracy.rigs import CARDS, against_closed_form, pairs
 from innocap.acquisition.check import loop_back
 from innocap.api import load
 from innocap.bench import Request, connect
 from innocap.errors import InnocapError
 from innocap_sim.scpi import GENERATORS, SCOPES
+from tests.chain import CARDS, against_closed_form, pairs
 
 RIGS = {"direct": ("sim-rlc-direct", {})} | CARDS | pairs(zip(itertools.cycle(GENERATORS), SCOPES))
 SAMPLES = 2000

@@ -12,13 +12,13 @@ from nidaqmx.errors import DaqNotFoundError
 from nidaqmx.system import System
 from numpy.polynomial.polynomial import polyval
 
-from benchmarks.accuracy.rigs import against_closed_form
 from innocap import open_run
 from innocap.bench import Bench, Request, connect, load_bench, served
 from innocap.errors import InputError, InstrumentError, InstrumentFault
 from innocap_drivers import ni_daqmx
 from innocap_sim.ni_daqmx import CARDS
 from innocap_sim.ni_daqmx.service import Service
+from tests.chain import against_closed_form
 
 
 def bench(model="USB-6363", **changes):

@@ -169,6 +169,11 @@ def test_nagles_algorithm_is_off_on_sockets_and_on_vxi11():
             assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
+def test_a_raw_socket_takes_the_fast_path_under_pyvisa_py():
+    with rigged() as (rig, _):
+        assert type(rig.scope.link._wire).__name__ == "_SocketWire"
+
+
 def test_blocks_cross_vxi11():
     with (
         served(bench_of()) as emulation,

@@ -2,10 +2,10 @@
 
 import runpy
 
-from benchmarks.accuracy.chain import closed_form
 from examples import pymeasure_driver
 from innocap.api import load
 from innocap.bench import served
+from tests.chain import closed_form
 from tests.runs import measured, split_at
 
 
