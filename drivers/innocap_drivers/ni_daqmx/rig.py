@@ -23,14 +23,6 @@ _LONGEST = 10_000_000  # Buffers are in the computer's memory, so the card sets 
 _PIECE = 0.1
 
 
-class _Upload(np.ndarray):
-    """The gRPC client goes through `flat` while the card idles; plain floats take a third less."""
-
-    @property
-    def flat(self) -> Any:
-        return np.asarray(self).ravel().data
-
-
 @dataclass(frozen=True)
 class _Armed:
     """What was read back from the committed tasks."""
@@ -174,7 +166,7 @@ class DaqRig:
         outputs, inputs, timeout = self._tasks["ao"], self._tasks["ai"], self._bench.timeout
         count = volts.shape[1] + 1
         # The native library takes only C-ordered float64, whatever the gRPC client lets through.
-        padded = np.zeros((len(volts), count)).view(_Upload)
+        padded = np.zeros((len(volts), count))
         padded[:, :-1] = volts
         with self._link.doing(f"write {count} samples to each output"):
             AnalogMultiChannelWriter(outputs.out_stream).write_many_sample(padded, timeout)

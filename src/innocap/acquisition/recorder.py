@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from time import time
 
 from innocap.acquisition.stimulus import Stimulus
-from innocap.acquisition.tally import Tally
 from innocap.acquisition.traces import ReferenceGain, Trace, Upload
-from innocap.analysis.derivation import derive
+from innocap.analysis.selection import derive
+from innocap.analysis.tally import LiveSplit
 from innocap.errors import InstrumentFault
 from innocap.signals.fir import Array
 from innocap.store import Point, Record, Row, RunWriter
@@ -33,7 +33,7 @@ class Recorder:
         self._writer, self._point, self._stimulus = writer, point, stimulus
         self._gain = gain
         gain.first = gain.first or point.settings.get("reference_gain")
-        self.live = Tally(stimulus.protocol)
+        self.live = LiveSplit(stimulus.protocol.trials_per_input)
         self._commit([], (point.records[row] for row in point.rows("trial")))
 
     def keep(self, records: Sequence[Record], upload: Upload) -> Outcome:
@@ -69,8 +69,9 @@ class Recorder:
             self._writer.put_settings(point.index, point.take, settings)
 
     def _row(self, record: Record, codes: Array) -> Row:
-        point = self._point
-        readout = derive(point, record, codes, range(1, len(codes)), point.sampling.steps)
+        sampling, readouts = self._point.sampling, self._point.readout_set
+        channels = range(1, len(codes))
+        readout = derive(record, codes, channels, sampling, readouts.taps, readouts.cutoff)
         return record, codes, readout
 
     def _commit(self, rows: list[Row], played: Iterable[Record] = ()) -> None:

@@ -21,7 +21,6 @@ def run(
 ) -> None:
     """Measure a protocol on a bench, and store the trials."""
     from innocap import api, config
-    from innocap.cli.tables import print_analysis
 
     changes = config.parse_overrides(overrides or [])
     if dry_run:
@@ -36,7 +35,7 @@ def run(
         except KeyboardInterrupt:
             typer.echo("Stopped, with no output left on by this run; --resume continues.", err=True)
             raise
-        print_analysis(results)
+        print(results)
 
 
 def demo(
@@ -46,12 +45,11 @@ def demo(
 ) -> None:
     """Sweep a simulated RLC circuit, and compare it with theory."""
     from innocap import api
-    from innocap.cli.tables import print_analysis
 
     page = out / "report.html"
     if page.exists():
         raise InputError(f"{out} already holds a run and its report; choose another with --out")
     results = api.run("rlc-temperature", "sim-rlc", out=out / "run.zarr")
-    print_analysis(results)
+    print(results)
     results.write_report(page)
     print(f"\nThe trials are in {out / 'run.zarr'}. Open {page} for the figures.")

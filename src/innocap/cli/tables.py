@@ -1,3 +1,0 @@
-"""Until its callers print the results themselves."""
-
-print_analysis = print
