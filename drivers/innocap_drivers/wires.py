@@ -106,7 +106,7 @@ class _SocketWire:
 class _VisaWire:
     """Any other resource, through pyvisa's public interface."""
 
-    def __init__(self, resource: Any, timeout: float, clear: bool) -> None:
+    def __init__(self, resource: Any, timeout: float, clear: bool = True) -> None:
         self._resource = resource
         self._milliseconds = resource.timeout = timeout * 1000
         resource.read_termination = "\n"
