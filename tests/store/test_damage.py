@@ -211,3 +211,10 @@ def test_a_run_moved_under_a_writer_stops_it(tmp_path):
         (tmp_path / "a").rename(tmp_path / "b")
         writer.append(0, *runs.row(3))
     assert [path.name for path in tmp_path.iterdir()] == ["b"]
+
+
+def test_the_view_is_mended_at_once_in_case_the_run_is_killed_again(tmp_path):
+    (runs.unseal(runs.write(tmp_path)) / "zarr.json").unlink()
+    with RunWriter.resume(tmp_path) as writer:
+        assert [found.file for found in writer.reject_damaged()] == ["zarr.json"]
+        assert verify(tmp_path)[1] == []

@@ -167,6 +167,7 @@ class RunWriter:
                 if d.array
             ]
             with self._change("the list of damaged trials"):
+                self._refresh_due = -math.inf
                 self._commit([*lost, {"planned": self.run.header.planned}])
         self._restore_dropped_bytes()
         return damage
