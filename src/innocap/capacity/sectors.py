@@ -5,18 +5,15 @@ used: dX at delay 0 would explain all of C_i, for any circuit, and leave nothing
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from innocap.capacity.arrays import Array, Samples, as_trials
+from innocap.capacity.arrays import Array, Samples, as_symbols, as_trials
 from innocap.capacity.intervals import Interval, spell
 from innocap.capacity.split import Split, estimate
 from innocap.capacity.tasks.basis import Basis, Index
-from innocap.capacity.tasks.blocks import as_symbols, symbols_for
 from innocap.capacity.tasks.regression import (
     covariances,
     inverses,
@@ -55,37 +52,6 @@ class Sectors:
         return f"Sectors({', '.join(parts)})"
 
 
-class Repeats:
-    """Trials with their symbols, gathered input by input up to about `steps` steps in all."""
-
-    def __init__(self, steps: int = 2**17) -> None:
-        self.trials: list[Samples] = []
-        self.symbols: list[Array] = []
-        self._most = steps
-
-    @property
-    def full(self) -> bool:
-        return sum(x.shape[0] * x.shape[1] for x in self.trials) >= self._most
-
-    def add(self, trials: Iterable[Samples], u: ArrayLike) -> None:
-        """Draw the few trials of one input that are needed, each (steps, features)."""
-        remaining = iter(trials)
-        first = next(remaining)
-        self._most = min(self._most, 2**24 // first.shape[1])
-        steps = min(len(first), self._most // 4)
-        drawn = islice(chain([first], remaining), self._most // steps)
-        if len(kept := np.array([trial[:steps] for trial in drawn])) > 1:
-            self.trials.append(kept)
-            self.symbols.append(as_symbols(u, first.shape[:1])[:steps])
-
-
-def sectors_of(repeats: Repeats, split: Split) -> Sectors:
-    count = int(np.median([len(x) for x in repeats.trials])) if repeats.trials else 0
-    usable = [i for i, x in enumerate(repeats.trials) if len(x) >= count]
-    x = [repeats.trials[i][:count] for i in usable]
-    return innovation_sectors(x, [repeats.symbols[i] for i in usable], split=split)
-
-
 def innovation_sectors(x: ArrayLike, u: ArrayLike, *, split: Split | None = None) -> Sectors:
     """Split C_i into noise, mixed and fresh, with 95 % intervals (section III.1).
 
@@ -94,7 +60,7 @@ def innovation_sectors(x: ArrayLike, u: ArrayLike, *, split: Split | None = None
     measurement, x may be a part of it, which then sets the proportions.
     """
     trials = as_trials(x, single=True)
-    symbols = symbols_for(x, u)
+    symbols = as_symbols(u, trials.shape[0], trials.shape[2])
     split = split or estimate(trials)
     most = min(MOST_STEPS, MOST_VALUES // trials.shape[3])
     steps = min(trials.shape[2], most // 4)
