@@ -30,12 +30,12 @@ def main(seeds=100, *kinds):
     cases = [(2, MANY, 1), (8, MANY, 1), (8, FEW, 2), (20, FEW, 1), (50, MANY, 1)]
     for kind in kinds or KINDS:
         for features, tasks, trials in cases:
-            truth, errors, halves = study(kind, features, tasks, seeds, trials=trials)
+            truth, errors, halves, held = study(kind, features, tasks, seeds, trials=trials)
             theirs = f"{peer_error(kind, features, tasks):+.3f}" if peer and trials == 1 else ""
             print(
                 f"| {kind} | {features} | {len(listed(tasks)):,} | {trials} | {truth:.3f} "
                 f"| {errors.mean():+.3f} | {errors.std():.3f} "
-                f"| {np.mean(abs(errors) <= halves):.0%} "
+                f"| {held.mean():.0%} "
                 f"| {halves.mean() / 1.96 / errors.std():.2f} | {theirs} |",
                 flush=True,
             )

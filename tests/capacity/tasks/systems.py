@@ -73,13 +73,16 @@ def system(kind, features, tasks):
 
 
 def study(kind, features, tasks, seeds, steps=10_000, trials=1):
-    """The truth, and each record's error and half-width."""
+    """The truth, and each record's error, half-width and whether its interval held the truth."""
     known = system(kind, features, tasks)
     truth = known.capacity(tasks)
-    errors, halves = [], []
+    errors, halves, held = [], [], []
     for seed in range(seeds):
         x, u = known.record(np.random.default_rng(seed), steps, trials)
         result = innocap.task_capacities(x, u, tasks)
         errors.append(result.total - truth)
-        halves.append(result.total_interval[1] - result.total)
-    return truth, np.array(errors), np.array(halves)
+        low, high = result.total_interval
+        # An interval that is cut off at 0 is judged by its upper arm.
+        halves.append(high - result.total if low <= 0 else (high - low) / 2)
+        held.append(low <= truth <= high)
+    return truth, np.array(errors), np.array(halves), np.array(held)

@@ -35,9 +35,9 @@ def noisy(trials, steps=4000, seed=0):
 
 @pytest.mark.parametrize("kind", known.KINDS)
 def test_totals_are_unbiased_and_covered(kind):
-    _, errors, halves = known.study(kind, 8, known.FEW, seeds=20)
+    _, errors, halves, held = known.study(kind, 8, known.FEW, seeds=20)
     assert abs(errors.mean()) < 0.04
-    assert np.mean(abs(errors) <= halves) >= 0.85
+    assert held.mean() >= 0.85
     assert halves.mean() < 4 * errors.std()
 
 
@@ -146,7 +146,7 @@ def test_tasks_picked_from_the_data_reach_what_is_there():
     x = np.column_stack([x, math.prod(np.roll(u, lag) for lag in range(5))])
     result = task_capacities(x, u)
     assert result.total == pytest.approx(3, abs=1e-3)
-    assert result.tasks[3] < 5
+    assert min(result.tasks[1], result.tasks[2]) >= 150
 
 
 def test_a_lone_spike_or_a_copied_feature_does_no_harm():

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from innocap.capacity.arrays import Array, as_trials, precision
+from innocap.capacity.arrays import Array, as_symbols, as_trials, precision, trimmed
 from innocap.capacity.intervals import Interval
 from innocap.capacity.split import Split, means_and_split
-from innocap.capacity.tasks import request
+from innocap.capacity.tasks.automatic import Room
 from innocap.capacity.tasks.basis import Basis, joined, task_groups
-from innocap.capacity.tasks.blocks import Blocks, Responses, Whitening, symbols_for
-from innocap.capacity.tasks.regression import Progress, margin, trial_margin, unbiased
+from innocap.capacity.tasks.blocks import Blocks, Responses, Whitening
+from innocap.capacity.tasks.lags import Early, LagSearch
+from innocap.capacity.tasks.regression import Progress, margin, trial_margin, unbiased, within_rank
 from innocap.capacity.tasks.request import (
     Tasks,
     checked,
@@ -28,15 +30,19 @@ from innocap.capacity.threads import one_blas_thread
 from innocap.errors import InputError
 
 __all__ = [
+    "Early",
     "Progress",
     "Responses",
     "TaskCapacities",
     "capacities_of",
+    "early_readout",
     "parse_tasks",
     "spell_tasks",
     "task_capacities",
 ]
 
+WORTH_EXPLAINING = 0.01
+"""Automatic tasks grow while more than this share of their total is surely unexplained."""
 MOST_DEPENDENT = 4000
 """Tasks that can be projected and whitened: memory grows with their square."""
 
@@ -46,6 +52,7 @@ def task_capacities(
     u: ArrayLike,
     tasks: Mapping[int, int] | str | None = None,
     *,
+    trim: bool = False,
     progress: Progress | None = None,
 ) -> TaskCapacities:
     """The capacity of the readout for polynomials of the delayed input (eq. 7).
@@ -53,19 +60,31 @@ def task_capacities(
     x is (steps, features), (trials, steps, features) or (inputs, trials, steps, features).
     u is (steps,) or (steps, channels), with a leading inputs axis when x has one; it may have any
     law, offset and scale. Delay 0 pairs x[t] with u[t]. `tasks` maps each degree to its largest
-    delay, as in {1: 100, 2: 30}; left out, it is picked from the data. `progress` is called now
-    and then with the fraction done.
+    delay, as in {1: 100, 2: 30}; left out, it is picked from the data. `trim` leaves out the
+    steps that any trial lacks. `progress` is called now and then with the fraction done.
     """
-    trials = as_trials(x, single=True)
-    symbols = symbols_for(x, u)
+    trials, kept = as_trials(x, single=True, ragged=trim), None
+    symbols = as_symbols(u, trials.shape[0], trials.shape[2])
+    if trim:
+        whole = trimmed(trials)
+        trials, kept = whole.x, whole.kept
     if tasks is not None:
         require_feasible(checked(tasks), np.concatenate(symbols))
     repeats = trials.shape[1]
     means, split = means_and_split(trials) if repeats > 1 else (list(trials[:, 0]), None)
     responses = Responses()
     for mean, played in zip(means, symbols, strict=True):
-        responses.add(mean, played, repeats, precision(trials.dtype))
+        responses.add(mean, played, repeats, precision(trials.dtype), kept)
     return capacities_of(responses, split, tasks, progress)
+
+
+def early_readout(x: ArrayLike, u: ArrayLike) -> Early | None:
+    """Whether the readout knows future symbols. x and u are as for `task_capacities`."""
+    first = as_trials(x, single=True)[:, 0]
+    responses = Responses()
+    for trial, played in zip(first, as_symbols(u, *first.shape[:2]), strict=True):
+        responses.add(trial, played)
+    return LagSearch(responses, responses.whitening().weights).found[1]
 
 
 def capacities_of(
@@ -75,84 +94,99 @@ def capacities_of(
     progress: Progress | None = None,
 ) -> TaskCapacities:
     """`task_capacities` from trial means and the split of their trials (None for single ones)."""
+    report = progress or (lambda done: None)
+    u, asked = responses.u, None if tasks is None else checked(tasks)
     with one_blas_thread():
-        if split:
-            whitening = Whitening(split.mean, split.signal + split.noise, split.whitener)
+        if asked:
+            require_feasible(asked, u)
+            degree = max(asked)
         else:
-            whitening = responses.whitening()
-        tasks = _chosen(responses, split, whitening) if tasks is None else checked(tasks)
-        u = responses.u
-        require_feasible(tasks, u)
-        basis = Basis.fit(u, max(tasks))
-        if basis.independent():
-            return _measured(responses, split, whitening, basis, True, tasks, progress)
+            degree = 2 if u.shape[1] < 16 else 1
+        job = _Job(responses, split, degree)
     # Projecting every task takes a few large products, which BLAS shares out well by itself.
-    return _measured(responses, split, whitening, basis, False, tasks, progress)
+    with one_blas_thread() if job.independent else nullcontext():
+        return job.measure(asked, report) if asked else job.automatic(report)
 
 
-def _chosen(responses: Responses, split: Split | None, whitening: Whitening) -> Tasks:
-    """Tasks that reach as far as a wide scan of the first steps finds capacity."""
-    sample = responses.first(request.SCAN)
-    if not np.ptp(sample.u, axis=0).any():
-        sample = responses
-    degree = request.top_degree(sample.u)
-    basis = Basis.fit(sample.u, degree)
-    independent = Basis.fit(responses.u, min(degree, 2)).independent()
-    shape = len(sample.means), len(sample.means[0]), whitening.weights.shape[1]
-    scan = request.widest(basis.counts, degree, *shape, independent)
-    return request.trimmed(
-        _measured(sample, split, whitening, basis, independent, scan, None)._cells
-    )
+class _Job:
+    """One readout and its input, ready to be scored on any list of tasks."""
 
+    def __init__(self, responses: Responses, split: Split | None, degree: int) -> None:
+        self.responses, self.split = responses, split
+        if split:
+            self.whitening = Whitening(split.mean, split.signal + split.noise, split.whitener)
+        else:
+            self.whitening = responses.whitening()
+        self.rank = self.whitening.weights.shape[1]
+        self.basis = Basis.fit(responses.u, degree)
+        self.independent = self.basis.independent()
+        self.search = LagSearch(responses, self.whitening.weights)
 
-def _measured(
-    responses: Responses,
-    split: Split | None,
-    whitening: Whitening,
-    basis: Basis,
-    independent: bool,
-    tasks: Tasks,
-    progress: Progress | None,
-) -> TaskCapacities:
-    if not total_count(tasks, basis.counts):
-        raise InputError(
-            f"u takes too few values for any task of {spell_tasks(tasks)}; allow longer delays"
+    def automatic(self, progress: Progress) -> TaskCapacities:
+        """Score longer and longer lists, until the data ask for no more or have no more room."""
+        u = self.responses.u
+        room = Room.of(u, len(self.responses.means), self.rank, self.independent)
+        tasks, left = room.first(self.search.found[0]), 1.0
+
+        def report(done: float) -> None:
+            """Each list takes half of what is left, since another may follow."""
+            progress(1 - left + left * done / 2)
+
+        while True:
+            self.basis = Basis.fit(u, max(tasks))
+            result = self.measure(tasks, report)
+            left /= 2
+            low, _ = result.unexplained_interval or (0, 0)
+            unexplained = low > WORTH_EXPLAINING * abs(result.total)
+            wider = room.grown(result._cells, unexplained)
+            if wider == tasks:
+                progress(1.0)
+                return result
+            tasks = wider
+
+    def measure(self, tasks: Tasks, progress: Progress) -> TaskCapacities:
+        basis, split, whitening = self.basis, self.split, self.whitening
+        if not total_count(tasks, basis.counts):
+            raise InputError(
+                f"u takes too few values for any task of {spell_tasks(tasks)}; allow longer delays"
+            )
+        dtype = np.float32 if self.independent else np.float64
+        data = Blocks.of(self.responses, basis.values, whitening, max(tasks.values()), dtype)
+        if not self.independent:
+            why = f" for {data.steps:,} steps of an input that is not independent in time"
+            require_few(tasks, basis.counts, min(MOST_DEPENDENT, data.steps * 4 // 5), why)
+        rank, blocks, _, _ = data.y.shape
+        leak = float(np.mean(self.responses.leaks))
+        noise = _noise_replicates(split, blocks) if split else np.zeros((rank, rank))
+        scores = Scores(data, tasks, (1 - leak) * noise)
+        groups = [g for pair in tasks.items() for g in task_groups(basis.degrees, *pair, rank)]
+        score_tasks(groups, scores, self.independent, progress)
+
+        unexplained, interval, scale_error = None, None, 0.0
+        if split:
+            unexplained, interval = _unexplained(scores, split, leak * noise)
+            scale_error = trial_margin(split) / max(split.c_ip, trial_margin(split), 1e-300)
+        colour = whitening.covariance @ whitening.weights
+        return TaskCapacities(
+            tasks=tasks,
+            rank=rank,
+            steps=data.steps,
+            independent=self.independent,
+            explained={degree: colour @ own @ colour.T for degree, own in scores.explained.items()},
+            unexplained=unexplained,
+            unexplained_interval=interval,
+            _search=self.search,
+            _listing=Listing(
+                joined(scores.factors),
+                basis.terms,
+                np.concatenate(scores.capacities),
+                np.concatenate(scores.ratios),
+                (scores.freedom, scores.freedom * (blocks - 1)),
+            ),
+            _cells=scores.cells,
+            _pairs=scores.pairs,
+            _scale_error=scale_error,
         )
-    dtype = np.float32 if independent else np.float64
-    data = Blocks.of(responses, basis.values, whitening, max(tasks.values()), dtype)
-    if not independent:
-        why = f" for {data.steps:,} steps of an input that is not independent in time"
-        require_few(tasks, basis.counts, min(MOST_DEPENDENT, data.steps * 4 // 5), why)
-    rank, blocks, _, _ = data.y.shape
-    leak = float(np.mean(responses.leaks))
-    noise = _noise_replicates(split, blocks) if split else np.zeros((rank, rank))
-    scores = Scores(data, tasks, (1 - leak) * noise)
-    groups = [g for pair in tasks.items() for g in task_groups(basis.degrees, *pair, rank)]
-    score_tasks(groups, scores, independent, progress or (lambda done: None))
-
-    unexplained, interval, scale_error = None, None, 0.0
-    if split:
-        unexplained, interval = _unexplained(scores, split, leak * noise)
-        scale_error = trial_margin(split) / max(split.c_ip, trial_margin(split), 1e-300)
-    colour = whitening.covariance @ whitening.weights
-    return TaskCapacities(
-        tasks=tasks,
-        rank=rank,
-        steps=data.steps,
-        independent=independent,
-        explained={degree: colour @ own @ colour.T for degree, own in scores.explained.items()},
-        unexplained=unexplained,
-        unexplained_interval=interval,
-        _listing=Listing(
-            joined(scores.factors),
-            basis.terms,
-            np.concatenate(scores.capacities),
-            np.concatenate(scores.ratios),
-            (scores.freedom, scores.freedom * (blocks - 1)),
-        ),
-        _cells=scores.cells,
-        _scale_error=scale_error,
-    )
 
 
 def _noise_replicates(split: Split, blocks: int) -> Array:
@@ -175,6 +209,10 @@ def _unexplained(scores: Scores, split: Split, leaked: Array) -> tuple[float, In
     value = split.c_ip - total
     # On the very steps that were scored, most of the error in C_ip and the total cancels.
     left = np.einsum("bij,bji->b", scores.inverse, scores.covariance - leaked) - totals
-    half = math.hypot(margin(left), trial_margin(split))
-    half += abs(value - float(unbiased(left))) + ROUNDING * abs(total)
-    return value, (value - half, value + half)
+    half = math.hypot(
+        margin(left, np.sum(list(scores.pairs.values()), axis=0)), trial_margin(split)
+    )
+    half += ROUNDING * abs(total)
+    scored = float(unbiased(left))
+    low, high = min(scored - half, value), max(scored + half, value)
+    return value, within_rank(value, low, high, split.rank)

@@ -12,8 +12,8 @@ from scipy import fft
 from innocap.capacity.arrays import (
     Array,
     Samples,
+    as_symbols,
     precision,
-    real_features,
     require_finite,
     require_size,
     whitener,
@@ -35,28 +35,6 @@ WORK = 2**18
 """Values of series worked on at a time."""
 
 
-def as_symbols(u: ArrayLike, leading: tuple[int, ...]) -> Array:
-    """u as (*leading, channels), where `leading` is (steps,) or (inputs, steps)."""
-    array = real_features(u, "u")
-    shape = np.shape(u)
-    if shape[: len(leading)] != leading or len(shape) > len(leading) + 1:
-        raise InputError(
-            f"u has shape {shape}, and to match x it must be {leading}, or that with a last axis "
-            "of channels: one symbol for each step, the same in every trial"
-        )
-    array = array.reshape(*leading, -1)
-    require_finite(array, "u", ("input", "step", "channel"))
-    return array.astype(np.float64, copy=False)
-
-
-def symbols_for(x: ArrayLike, u: ArrayLike) -> Array:
-    """u as (inputs, steps, channels), checked against the shape of x."""
-    shape = np.shape(x)
-    if len(shape) == 4:
-        return as_symbols(u, (shape[0], shape[2]))
-    return as_symbols(u, (shape[-2],))[None]
-
-
 @dataclass(frozen=True)
 class Whitening:
     """Of single trials: (x - mean) @ weights has unit covariance."""
@@ -74,25 +52,32 @@ class Responses:
         self.symbols: list[Array] = []
         self.leaks: list[float] = []
         self.eps = 0.0
+        self.kept: Index | None = None
+        """For each step of a mean, its place among the symbols; None if no step is missing."""
 
     @property
     def full(self) -> bool:
         # Each step also brings its letters, however few features there are.
         return sum(len(mean) * (mean.shape[1] + 16) for mean in self.means) >= HELD
 
-    def add(self, mean: Samples, u: ArrayLike, trials: int = 1, eps: float = 0.0) -> None:
-        """Take the mean, (steps, features), of an input's trials, which had precision `eps`."""
-        self.symbols.append(as_symbols(u, mean.shape[:1]))
+    def add(
+        self,
+        mean: Samples,
+        u: ArrayLike,
+        trials: int = 1,
+        eps: float = 0.0,
+        kept: Index | None = None,
+    ) -> None:
+        """Take the mean, (steps, features), of an input's trials, which had precision `eps`.
+
+        If steps are missing, u is whole, and `kept` is the same for every input.
+        """
+        steps = len(mean) if kept is None else len(np.atleast_1d(u))
+        self.symbols.append(as_symbols(u, 1, steps)[0])
+        self.kept = kept if len(mean) < steps else None
         self.means.append(mean)
         self.leaks.append(1 / trials)
         self.eps = max(self.eps, eps, precision(mean.dtype))
-
-    def first(self, steps: int) -> "Responses":
-        """The same, cut to about so many steps."""
-        short = Responses()
-        for i in range(min(len(self.means), math.ceil(steps / len(self.means[0])))):
-            short.add(self.means[i][:steps], self.symbols[i][:steps], round(1 / self.leaks[i]))
-        return short
 
     @property
     def u(self) -> Array:
@@ -133,6 +118,8 @@ class Blocks:
     """(blocks, pieces): the time at which each piece begins."""
     y: Samples
     """(rank, blocks, pieces, steps): the trial mean, centred and whitened."""
+    inputs: Index
+    """(blocks, pieces): the input that each piece is of."""
 
     @classmethod
     def of(
@@ -143,18 +130,30 @@ class Blocks:
         delay: int,
         dtype: DTypeLike,
     ) -> "Blocks":
-        steps = len(responses.means[0])
-        starts, length = _cut(len(responses.means), steps, delay)
+        inputs, steps, kept = len(responses.means), len(responses.symbols[0]), responses.kept
+        usable = steps - delay if kept is None else int(np.sum(kept >= delay))
+        if usable * inputs < FEWEST_STEPS:
+            raise InputError(
+                f"a delay of {delay:,} leaves {max(usable, 0):,} of each input's {steps:,} steps "
+                f"to score, and {FEWEST_STEPS} are needed in all; ask for a shorter delay or "
+                "record more"
+            )
+        if kept is None:
+            starts, length = _cut(inputs, steps, usable)
+            rows = starts % steps
+        else:
+            starts, length = _cut_around_gaps(inputs, steps, kept[kept >= delay])
+            rows = np.searchsorted(kept, starts % steps)
         y = np.empty((whitening.weights.shape[1], starts.size, length), dtype)
-        for piece, start in enumerate(starts.flat):
-            rows = responses.means[start // steps][start % steps :][:length]
-            y[:, piece] = whitening.weights.T @ (rows - whitening.mean).T
+        for piece, (input, row) in enumerate(zip((starts // steps).flat, rows.flat, strict=True)):
+            values = responses.means[input][row : row + length]
+            y[:, piece] = whitening.weights.T @ (values - whitening.mean).T
         # Overlap-save reads past both ends of a piece, and then makes no use of what it read.
         ahead = 2 * (delay + length) + 64
         padded = np.zeros((len(letters), delay + letters.shape[1] + ahead), dtype)
         padded[:, delay:-ahead] = letters
         windows = sliding_window_view(padded, ahead, axis=1)
-        return cls(windows, starts + delay, y.reshape(-1, *starts.shape, length))
+        return cls(windows, starts + delay, y.reshape(-1, *starts.shape, length), starts // steps)
 
     @property
     def steps(self) -> int:
@@ -178,14 +177,8 @@ class Blocks:
         return out
 
 
-def _cut(inputs: int, steps: int, delay: int) -> tuple[Index, int]:
+def _cut(inputs: int, steps: int, usable: int) -> tuple[Index, int]:
     """The starts, (BLOCKS or a few more, pieces), and the length that lose the fewest steps."""
-    usable = steps - delay
-    if usable * inputs < FEWEST_STEPS:
-        raise InputError(
-            f"a delay of {delay:,} leaves {max(usable, 0):,} of each input's {steps:,} steps to "
-            f"score, and {FEWEST_STEPS} are needed in all; ask for a shorter delay or record more"
-        )
     blocks = min(BLOCKS, usable * inputs // 4)
     least = math.ceil(max(blocks / inputs, usable / PIECE))
 
@@ -198,6 +191,22 @@ def _cut(inputs: int, steps: int, delay: int) -> tuple[Index, int]:
     blocks, cut = blocks + row, least + column
     length = usable // cut
     starts = (np.arange(1, inputs + 1)[:, None] * steps - np.arange(cut, 0, -1) * length).ravel()
+    return starts[starts.size % blocks :].reshape(blocks, -1), length
+
+
+def _cut_around_gaps(inputs: int, steps: int, usable: Index) -> tuple[Index, int]:
+    """As `_cut`, when each input has only these steps: pieces are short enough to fit between."""
+    stretches = np.split(usable, np.flatnonzero(np.diff(usable) > 1) + 1)
+    sizes = np.array([len(stretch) for stretch in stretches])
+    blocks = min(BLOCKS, len(usable) * inputs // 4)
+    length = min(len(usable) * inputs // blocks, PIECE)
+    while length > 1:
+        pieces = inputs * int((sizes // length).sum()) // blocks * blocks
+        if pieces * length >= 0.9 * len(usable) * inputs:
+            break
+        length = length * 9 // 10
+    own = np.concatenate([each[: len(each) // length * length : length] for each in stretches])
+    starts = (np.arange(inputs)[:, None] * steps + own).ravel()
     return starts[starts.size % blocks :].reshape(blocks, -1), length
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from innocap.capacity.arrays import Array, Samples
-from innocap.capacity.intervals import half_width, student
+from innocap.capacity.intervals import Interval, half_width, student
 from innocap.capacity.split import Split
 
 Progress: TypeAlias = Callable[[float], object]
@@ -39,15 +39,37 @@ def unbiased(values: Samples) -> Samples:
     return estimate
 
 
-def margin(values: Array) -> float:
-    """Half of the 95 % interval of `unbiased(values)`."""
+def margin(values: Array, pairs: Array | None = None) -> float:
+    """Half of the 95 % interval of `unbiased(values)`.
+
+    `pairs`, (blocks, blocks), is what each pair of blocks adds to a sum of squares by chance. The
+    jackknife counts that scatter twice, once for each block of the pair.
+    """
     blocks = len(values) - 1
     influence = (values[1:].mean() - values[1:]) * (1 - 1 / blocks)
     power = float(influence @ influence)
     # These blocks are long, so they count as independent unless neighbours clearly agree.
     if influence[1:] @ influence[:-1] > 1.5 * power / math.sqrt(blocks):
         return half_width(influence)
-    return student(blocks - 1) * math.sqrt(power * blocks / (blocks - 1))
+    variance = power * blocks / (blocks - 1)
+    if pairs is not None:
+        chance = _pair_variance(pairs)
+        variance = max(variance - chance, chance)
+    return student(blocks - 1) * math.sqrt(variance)
+
+
+def _pair_variance(pairs: Array) -> float:
+    """The variance of the sum over pairs of different blocks, apart from what single ones add."""
+    blocks = len(pairs)
+    different = 1 - np.eye(blocks)
+    single = (pairs * different).sum(axis=0) / (blocks - 2)
+    rest = (pairs - single - single[:, None] + single.sum() / (blocks - 1)) * different
+    return 2 * float(np.vdot(rest, rest)) * (blocks - 1) / (blocks - 3)
+
+
+def within_rank(value: float, low: float, high: float, rank: float) -> Interval:
+    """An interval that runs no further beyond 0 to `rank` than its estimate does."""
+    return max(low, min(value, 0.0)), min(high, max(value, rank))
 
 
 def trial_margin(split: Split) -> float:

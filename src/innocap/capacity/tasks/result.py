@@ -11,7 +11,8 @@ from scipy import special
 from innocap.capacity.arrays import Array
 from innocap.capacity.intervals import Interval, spell
 from innocap.capacity.tasks.basis import Factors, longest
-from innocap.capacity.tasks.regression import margin, unbiased
+from innocap.capacity.tasks.lags import Early, LagSearch
+from innocap.capacity.tasks.regression import margin, unbiased, within_rank
 from innocap.capacity.tasks.request import Tasks, spell_tasks
 from innocap.errors import InputError
 
@@ -73,9 +74,12 @@ class TaskCapacities:
     unexplained: float | None
     """C_ip less the total. None with one trial, which has no C_ip."""
     unexplained_interval: Interval | None
+    _search: LagSearch
     _listing: Listing
     _cells: dict[int, Array]
     """Degree -> jackknife replicates, (1 + blocks, delays), of its capacity by longest delay."""
+    _pairs: dict[int, Array]
+    """Degree -> what each pair of blocks adds to its capacity by chance."""
     _scale_error: float
     """The relative half-width that comes from differences between whole trials."""
 
@@ -85,7 +89,26 @@ class TaskCapacities:
 
     @property
     def total_interval(self) -> Interval:
-        return self._interval(self._over_degrees.sum(axis=1))
+        return self._interval_of(list(self.tasks))
+
+    @property
+    def lower_bound(self) -> bool:
+        """True with one trial: no C_ip then says how much lies beyond these tasks."""
+        return self.unexplained is None
+
+    @property
+    def early(self) -> Early | None:
+        """Set when the readout knows future symbols, so that x and u are out of step."""
+        return self._search.found[1]
+
+    @property
+    def nonlinear(self) -> float:
+        """The total of degree 2 and up."""
+        return math.fsum(value for degree, value in self.by_degree.items() if degree > 1)
+
+    @property
+    def nonlinear_interval(self) -> Interval:
+        return self._interval_of([degree for degree in self.tasks if degree > 1])
 
     @property
     def by_degree(self) -> dict[int, float]:
@@ -93,7 +116,7 @@ class TaskCapacities:
 
     @property
     def by_degree_interval(self) -> dict[int, Interval]:
-        return {degree: self._interval(own.sum(axis=1)) for degree, own in self._cells.items()}
+        return {degree: self._interval_of([degree]) for degree in self.tasks}
 
     @property
     def by_delay(self) -> dict[int, float]:
@@ -123,9 +146,20 @@ class TaskCapacities:
     def __repr__(self) -> str:
         intervals = self.by_degree_interval
         lines = [f"total {spell(self.total, self.total_interval)} of rank {self.rank}"]
-        lines += [f"degree {g}: {spell(c, intervals[g])}" for g, c in self.by_degree.items()]
+        if self.lower_bound:
+            lines[0] += ": a lower bound, since one trial cannot show what lies beyond these tasks"
+        for degree, value in self.by_degree.items():
+            if degree <= 3 or intervals[degree][0] > 0:
+                lines.append(f"degree {degree}: {spell(value, intervals[degree])}")
+        if max(self.tasks) > 1:
+            lines.append(f"nonlinear: {spell(self.nonlinear, self.nonlinear_interval)}")
         if self.unexplained is not None and self.unexplained_interval is not None:
             lines.append(f"unexplained: {spell(self.unexplained, self.unexplained_interval)}")
+        if self.early:
+            lines.append(
+                f"the readout is early by up to {self.early.steps} steps: it has a capacity of "
+                f"{self.early.capacity:.2g} for future symbols; check that x and u start together"
+            )
         return "\n  ".join([f"TaskCapacities for {spell_tasks(self.tasks)}", *lines])
 
     def _own(self, degree: int) -> Array:
@@ -142,12 +176,24 @@ class TaskCapacities:
             out[:, : own.shape[1]] += own
         return out
 
-    def _interval(self, values: Array) -> Interval:
+    def _interval_of(self, degrees: list[int]) -> Interval:
+        if not degrees:
+            return 0.0, 0.0
+        values = np.sum([self._cells[degree].sum(axis=1) for degree in degrees], axis=0)
+        return self._interval(values, np.sum([self._pairs[degree] for degree in degrees], axis=0))
+
+    def _interval(self, values: Array, pairs: Array | None = None) -> Interval:
         value = float(unbiased(values))
-        half = math.hypot(margin(values), value * self._scale_error) + ROUNDING * (
+        half = math.hypot(margin(values, pairs), value * self._scale_error) + ROUNDING * (
             abs(value) + 1e-3
         )
-        return value - half, value + half
+        if value <= 0:
+            return within_rank(value, value - half, value + half, self.rank)
+        # A sum of squares scatters more when it is larger, so the interval leans upward: most
+        # when it is about as wide as its estimate, and not at all when far wider or narrower.
+        ratio = half / value
+        below, above = 1 - ratio * max(1 - ratio, 0), 1 + 2 * ratio / (1 + ratio**2)
+        return within_rank(value, value - below * half, value + above * half, self.rank)
 
 
 def _name(term: tuple[int, ...], delay: int, several: bool) -> str:

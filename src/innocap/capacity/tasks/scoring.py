@@ -25,6 +25,12 @@ from innocap.capacity.tasks.request import Tasks
 
 PILOT = 4096
 """Steps from which the strongest tasks are picked."""
+MOST_WITH_TAIL = 512
+"""The most tasks that are fitted, with the tail of the linear memory."""
+DRIFTING = 0.6
+"""The correlation between neighbouring stretches above which a direction drifts."""
+STRETCHES = 32
+"""About how many stretches of time a drift is followed over."""
 
 
 class Scores:
@@ -38,6 +44,8 @@ class Scores:
         copies, rank, _ = self.inverse.shape
         self.cells = {degree: np.zeros((copies, delay + 1)) for degree, delay in tasks.items()}
         """Replicates of the capacity of each degree, by longest delay."""
+        self.pairs = {degree: np.zeros((copies - 1, copies - 1)) for degree in tasks}
+        """For each degree, what each pair of blocks adds to its total by chance."""
         self.explained = {degree: np.zeros((rank, rank)) for degree in tasks}
         self.factors: list[Factors] = []
         self.capacities: list[Array] = []
@@ -56,10 +64,11 @@ class Scores:
         powers: Array = np.maximum(replicates(sums.T) / values[0, 0].size, 0.5)
         return powers
 
-    def add(self, degree: int, factors: Factors, c: Samples, residual: Array | None = None) -> None:
+    def add(self, degree: int, factors: Factors, c: Samples, level: Array | None = None) -> None:
         """Take in replicates, (1 + blocks, tasks, rank), of covariances with the readout.
 
-        Tasks that were not fitted come with the covariance of the `residual` that they met.
+        Tasks that were not fitted come with replicates of the `level`: the share of the rank
+        that a unit of the residual's variance takes.
         """
         copies, delays = self.cells[degree].shape
         blocks = copies - 1
@@ -71,15 +80,16 @@ class Scores:
         self.explained[degree] += products - (1 - 1 / blocks) * (flat.T @ flat)
         squares = np.einsum("bmr,bmr->bm", apart, apart)
         chance = (1 - 1 / blocks) * squares.sum(axis=0)
-        if residual is not None:
+        if level is not None:
+            # Chance may outweigh the capacity many times, so it comes off every replicate. The
+            # jackknife alone would count its scatter, and be misled by it when Sigma is uncertain.
+            values[0] -= level[0] * chance
+            values[1:] -= level[1:, None] * (chance - squares) * (blocks / (blocks - 2))
+            rows = apart.reshape(blocks, -1)
+            self.pairs[degree] += rows @ rows.T * (1 - 1 / blocks)
             # Without a block, the letters would have been normalised a little differently.
-            norm = np.prod([self.powers[:, letter] for letter in factors[..., 0].T], axis=0)
-            # The jackknife takes chance off the estimate, so its scatter must leave the interval.
-            level = np.tensordot(self.inverse[1:], residual) / (np.trace(residual) + 1e-300)
-            own = np.outer(level, chance) * (blocks - 1) - blocks * squares
-            drift = own / (blocks - 2) / norm[1:]
-            values /= norm
-            values[1:] -= drift - drift.mean(axis=0)
+            for letter in factors[..., 0].T:
+                values /= self.powers[:, letter]
         cell = longest(factors) + delays * np.arange(copies)[:, None]
         sums = np.bincount(cell.ravel(), values.ravel(), copies * delays)
         self.cells[degree] += sums.reshape(copies, delays)
@@ -124,16 +134,18 @@ def score_tasks(groups: list[Group], scores: Scores, orthonormal: bool, progress
     for degree in np.unique(degrees[fitted]):
         own = degrees[fitted][order] == degree
         scores.add(int(degree), factors[own], c[:, own])
-    left = scores.covariance[0] - c[0].T @ c[0]
-    scores.freedom = min(scores.freedom, effective_rank(left))
+    scores.freedom = min(scores.freedom, effective_rank(scores.covariance[0] - c[0].T @ c[0]))
 
     if work.any():
+        left = scores.covariance - c.mT @ c
+        level = np.einsum("bij,bij->b", scores.inverse, left) / (left.trace(0, 1, 2) + 1e-300)
         _take_off(data, factors, weights)
+        _take_off_drift(data)
         for i in np.flatnonzero(work):
             sums = block_sums(data, groups[i])
             if chosen[i].any():
                 sums = sums[:, ~chosen[i]]
-            scores.add(groups[i].degree, listed[i][~chosen[i]], replicates(sums), left)
+            scores.add(groups[i].degree, listed[i][~chosen[i]], replicates(sums), level)
             report(1 - (1 - share) * work[i + 1 :].sum() / work.sum())
     progress(1.0)
 
@@ -163,7 +175,8 @@ def _strongest(
     # Linear memory tails off below any line, and a fit without its tail leaves a large residual.
     end = 2 * delays[linear & clear].max(initial=0) + 2
     tail = np.flatnonzero(linear & ~fitted & (delays <= end))
-    fitted[tail[np.argsort(delays[tail], kind="stable")[: most - fitted.sum()]]] = True
+    spare = min(MOST_WITH_TAIL, data.steps // 8) - fitted.sum()
+    fitted[tail[np.argsort(delays[tail], kind="stable")[:spare]]] = True
     return fitted
 
 
@@ -191,6 +204,33 @@ def _take_off(data: Blocks, factors: Factors, weights: Array) -> None:
         for y, design in _designs(data, columns, block):
             y -= (weights @ design).reshape(y.shape)
             y *= scale
+
+
+def _take_off_drift(data: Blocks) -> None:
+    """Take from each stretch of the residual what the stretches beside it foretell of its mean.
+
+    Drift and offsets would give all shifts of a task the same chance score, which adds up. A
+    stretch's own mean holds part of the tasks, and its neighbours' next to nothing.
+    """
+    residual = data.y.reshape(len(data.y), -1)
+    pieces = np.unique(data.inputs, return_counts=True)[1]
+    ends = np.r_[0, np.cumsum(pieces)] * data.y.shape[3]
+    cuts = max(STRETCHES // len(pieces), 2)
+    if np.diff(ends).min() < cuts:
+        return
+    edges = np.linspace(ends[:-1], ends[1:], cuts, endpoint=False, axis=1).astype(int).ravel()
+    sizes = np.diff(edges, append=ends[-1])
+    means = np.add.reduceat(residual, edges, axis=1) / sizes
+    # These directions do not depend on the order of the stretches, so that order can test them.
+    directions = np.linalg.svd(means, full_matrices=False)[0]
+    own = (directions.T @ means).reshape(-1, len(pieces), cuts)
+    mirrored = np.pad(own, [(0, 0), (0, 0), (1, 1)], "reflect")
+    beside = ((mirrored[..., :-2] + mirrored[..., 2:]) / 2).reshape(len(own), -1)
+    own = own.reshape(beside.shape)
+    agreement = np.vecdot(own, beside) / (np.vecdot(own, own) + 1e-300)
+    drifts = agreement > DRIFTING
+    if drifts.any():
+        residual -= np.repeat(directions[:, drifts] @ beside[drifts], sizes, axis=1)
 
 
 def _columns(factors: Factors, spare: int) -> Factors:

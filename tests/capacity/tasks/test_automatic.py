@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import signal
+
+from innocap.capacity.tasks import early_readout, task_capacities
+from innocap.errors import InputError
+
+STEPS = 4000
+
+
+def symbols(seed=0, steps=STEPS):
+    rng = np.random.default_rng(seed)
+    return rng, rng.uniform(-1, 1, steps) * np.sqrt(3)
+
+
+def low_pass(u, pole):
+    return signal.lfilter([np.sqrt(1 - pole**2)], [1, -pole], u)
+
+
+def readout(rng, clean, trials=1):
+    """A signal of variance 1 under noise of 0.5 rms, so that its capacity is 0.8."""
+    return (clean + 0.5 * rng.normal(size=(trials, len(clean))))[..., None]
+
+
+@pytest.mark.parametrize("delays", [(0, 80), (3, 149), (700,), (200, 200), (0, 5, 28)])
+def test_a_lone_task_is_found_far_out(delays):
+    rng, u = symbols()
+    clean = np.prod([np.roll(u, delay) for delay in delays], axis=0)
+    result = task_capacities(readout(rng, clean / clean.std()), u)
+    assert result.total == pytest.approx(0.8, abs=0.05)
+    assert result.nonlinear == pytest.approx(0.8 * (len(delays) > 1), abs=0.05)
+    assert result.early is None
+
+
+def test_the_list_does_not_shrink_when_it_finds_nothing():
+    rng, u = symbols()
+    linear, empty = (task_capacities(readout(rng, clean), u) for clean in (u, 0 * u))
+    assert linear.tasks == empty.tasks
+    assert linear.tasks[2] == 150
+    assert linear.nonlinear_interval[0] <= 0 <= linear.nonlinear_interval[1] < 0.05
+
+
+def test_unexplained_capacity_sends_the_list_further():
+    rng, u = symbols()
+    x = readout(rng, u * np.roll(u, 240), trials=2)
+    one, two = task_capacities(x[0], u), task_capacities(x, u)
+    assert one.lower_bound
+    assert "lower bound" in repr(one)
+    assert not two.lower_bound
+    assert two.total == pytest.approx(0.8, abs=0.03)
+
+
+def test_a_thin_tail_is_followed():
+    rng, u = symbols(1, 30_000)
+    result = task_capacities(readout(rng, low_pass(u, 0.996)), u)
+    assert 0.996 ** (2 * result.tasks[1]) < 0.02
+
+
+def test_chance_does_not_bias_a_slow_readout():
+    """Chance gives these tasks more than the whole rank, and the variance is known to 20 %."""
+    nonlinear = []
+    for seed in range(8):
+        rng, u = symbols(seed)
+        nonlinear.append(
+            task_capacities(readout(rng, low_pass(u, 0.98)), u, "1:200,2:150").nonlinear
+        )
+    assert np.mean(nonlinear) == pytest.approx(0, abs=0.012)
+
+
+def test_chance_does_not_bias_a_wide_readout():
+    rng, u = symbols(steps=2000)
+    assert task_capacities(rng.normal(size=(2000, 100)), u, {2: 40}).total == pytest.approx(
+        0, abs=0.7
+    )
+
+
+def test_drift_does_not_pass_for_nonlinearity():
+    rng, u = symbols()
+    low, high = task_capacities(readout(rng, u + np.linspace(-2, 2, STEPS)), u).nonlinear_interval
+    assert low <= 0 <= high < 0.03
+
+
+@pytest.mark.parametrize("tasks", [None, {1: 5}])
+@pytest.mark.parametrize(("pole", "power"), [(0, 1), (0, 2), (0.9, 1)])
+def test_an_early_readout_is_named(pole, power, tasks):
+    rng, u = symbols()
+    u = low_pass(u, pole)
+    x = readout(rng, np.roll(u**power, -10) / np.std(u**power))
+    result = task_capacities(x, u, tasks)
+    assert result.early.steps == early_readout(x, u).steps == 10
+    assert result.early.capacity == pytest.approx(0.8 * (1 - pole**20), abs=0.12)
+    assert "early by up to 10 steps" in repr(result)
+
+
+@pytest.mark.parametrize("kind", ["white", "spikes", "filtered", "looped", "heavy"])
+def test_a_causal_readout_is_not_called_early(kind):
+    for seed in range(10):
+        rng, u = symbols(seed, 2000)
+        u = {
+            "white": u,
+            "spikes": 1.0 * (u > 1.72),
+            "filtered": low_pass(u, 0.9),
+            "looped": np.tile(u[:200], 10),
+            "heavy": rng.standard_t(2.5, 2000),
+        }[kind]
+        x = np.column_stack([u, low_pass(u, 0.95) ** 2, np.cumsum(rng.normal(size=2000))])
+        assert early_readout(x, u) is None
+
+
+def test_dimension_names_are_honoured_and_masks_refused():
+    rng, u = symbols(steps=500)
+    x = readout(rng, np.roll(u, 2), trials=2)
+    named = xr.DataArray(x.T, dims=("feature", "step", "trial"))
+    channels = xr.DataArray(u[None], dims=("channel", "step"))
+    assert task_capacities(named, channels, {1: 5}).total == task_capacities(x, u, {1: 5}).total
+    with pytest.raises(InputError, match="x has masked values"):
+        task_capacities([np.ma.masked_greater(trial, 2) for trial in x], u)
+    with pytest.raises(InputError, match="u has masked values"):
+        task_capacities(x, np.ma.masked_greater(u, 1))
+
+
+@pytest.mark.parametrize("missing", [0.001, 0.02, 0.3])
+def test_trimmed_steps_keep_their_delays(missing):
+    rng, u = symbols()
+    x = np.column_stack([np.roll(u, 7), u * np.roll(u, 4)])
+    x[rng.random(STEPS) < missing] = np.nan
+    result = task_capacities(x, u, {1: 10, 2: 10}, trim=True)
+    assert result.total == pytest.approx(2, abs=1e-4)
+    assert result.memory()[7] == pytest.approx(1, abs=0.01)
+    assert result.steps > 0.85 * (1 - missing) * STEPS
+    assert result.early is None
