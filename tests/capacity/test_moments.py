@@ -13,13 +13,13 @@ from innocap.capacity.split import split_of
 @given(st.integers(1, 500), st.integers(1, 90), st.integers(1, 200))
 def test_pieces_put_every_step_in_its_block_once(steps, length, most):
     rows = [
-        np.repeat(np.arange(r.start, r.stop), (span.stop - span.start) // (r.stop - r.start))
-        for r, span in pieces(steps, length, most)
+        (p.rows.start + np.arange(p.steps.stop - p.steps.start) // p.length)
+        for p in pieces(steps, length, most)
     ]
     assert np.concatenate(rows).tolist() == [step // length for step in range(steps)]
 
 
-@given(st.integers(2, 70), st.integers(17, 300), st.floats(0, 1))
+@given(st.integers(2, 150), st.integers(17, 300), st.floats(0, 1))
 def test_merging_gives_what_one_pass_gives(inputs, steps, where):
     rng = np.random.default_rng(inputs)
     x = rng.normal(size=(inputs, 1, steps, 2)) + rng.normal(size=(inputs, 3, steps, 2))
@@ -51,12 +51,10 @@ def test_inputs_with_unequal_trials_are_unbiased():
     assert split.half_width < 0.015
 
 
-def test_the_table_does_not_grow_with_the_inputs():
+def test_the_table_stops_growing_with_the_inputs():
     x = System(2, 2, steps=50).play(np.random.default_rng(0))
     moments = Moments(x[0])
-    moments.add(x)
-    shape = moments.table.noise.shape
-    for _ in range(300):
+    for _ in range(3000):
         moments.add(x)
-    assert moments.table.noise.shape == shape
-    assert moments.table.count.sum() == 301 * 50
+    assert len(moments.table.count) == module.MOST_ROWS
+    assert moments.table.count.sum() == 3000 * 50

@@ -5,7 +5,7 @@ A two-way random-effects analysis of the covariance then splits the rank four wa
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,14 +15,24 @@ from innocap.capacity.arrays import (
     Array,
     Samples,
     arranged,
-    precision,
     real_features,
     require_finite,
     require_size,
+    trimmed,
 )
-from innocap.capacity.intervals import Interval, Scatter, noise_scatter, skewed, spell
+from innocap.capacity.intervals import (
+    Interval,
+    excess_error,
+    long_side,
+    skewed,
+    spell,
+    student,
+    within_rank,
+)
 from innocap.capacity.moments import (
     CACHE,
+    Moments,
+    Piece,
     centred,
     each_piece,
     gram,
@@ -30,8 +40,8 @@ from innocap.capacity.moments import (
     most_columns,
     pieces,
 )
-from innocap.capacity.shares import Part, Shares
-from innocap.capacity.split import Split
+from innocap.capacity.shares import Part, Shares, directions, dot
+from innocap.capacity.split import Split, assembled, split_of
 from innocap.errors import InputError
 
 
@@ -49,94 +59,129 @@ class CrossedSplit:
     rank: int
     intervals: dict[str, Interval]
     """95 %, by the name of the share."""
+    left_out: str = ""
+    """Which steps `trim` left out."""
 
     def __repr__(self) -> str:
-        shares = (f"{k} = {spell(getattr(self, k), ends)}" for k, ends in self.intervals.items())
-        return f"CrossedSplit({', '.join(shares)}, rank {self.rank})"
+        shares = [f"{k} = {spell(getattr(self, k), ends)}" for k, ends in self.intervals.items()]
+        notes = [f"rank {self.rank}", self.left_out] if self.left_out else [f"rank {self.rank}"]
+        return f"CrossedSplit({', '.join(shares + notes)})"
 
 
 class CrossedMoments:
     """Sums of squares of a crossed design, input by input, from any one trial as an example.
 
     All inputs share the noise records, so a block of time holds that block of every input.
+
+    Trials are taken in a fixed order, so drift would pass for an effect of the input or the noise
+    record. Each pair's offset and slope are therefore replaced by two of its other slow terms,
+    which are as large on a steady bench. What repeats differ by stays in the unrecorded share.
     """
 
     def __init__(self, example: Samples) -> None:
         steps, d = example.shape
-        self.origin: Array = example[:1024].mean(axis=0, dtype=np.float64)
-        self.eps = precision(example.dtype)
+        self._halves = Moments(example)
+        """Each input's two halves of the records, as trials. They show whether directions turn."""
+        self.eps = self._halves.eps
         self.inputs = 0
         self._length = -(-steps // most_blocks(d))
         blocks = -(-steps // self._length)
         self._means = np.zeros((blocks, d + 1, d + 1))
         self._between_repeats = np.zeros((blocks, most_columns(d), d, d))
         """Contrasts of repeats are dealt out over columns, to show what varies between trials."""
+        self._offsets = np.zeros((d, d))
+        """What their offsets and slopes add to them, over those of a steady bench."""
         self._contrasts = 0
         self._between_records = np.zeros((blocks, d, d))
         self._record_sums = np.zeros((1, steps, d))
         """(records, steps, d): each record's departure from its input's mean, over all inputs."""
         self._repeats = 0
+        self._level = np.zeros(d)
+        """The sum of the inputs' means."""
+        powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, max(steps, 6)), 5)
+        self._slow: Array = np.linalg.qr(powers).Q.T[[0, 1, 4, 5], :steps] * (steps >= 6)
+        """(4, steps): an offset and a slope, and the two terms that stand in for them."""
 
     def add(self, trials: Iterable[Iterable[Samples]]) -> Array:
         """Take in one input as trials[record][repeat], each (steps, features); give their mean.
 
         Every input must bring the same noise records, and the same number of repeats.
         """
-        pairs = np.stack([self._mean_of_repeats(repeats) for repeats in trials])
-        mean: Array = pairs.mean(axis=0)
-        pairs -= mean
-        self._sum_blocks(self._between_records, pairs)
-        self._sum_blocks(self._means, centred(mean, self.origin)[None])
-        self._record_sums = self._record_sums + pairs
+        pairs = [self._mean_of_repeats(repeats) for repeats in trials]
+        half = len(pairs) // 2
+        first, second = sum(pairs[1:half], pairs[0]), sum(pairs[half + 1 :], pairs[half])
+        recorded: Array = (first + second) / len(pairs)
+        self._halves.add([first / max(half, 1), second / (len(pairs) - half)])
+        self._level += recorded.mean(axis=0)
+
+        if not self.inputs:
+            self._record_sums = np.zeros((len(pairs), *recorded.shape))
+        for pair, total in zip(pairs, self._record_sums, strict=True):
+            pair -= recorded
+            total += self._steadied(pair)
+            self._sum_blocks(self._between_records, pair)
+        mean = self._steadied(recorded - self._halves.origin)
+        self._sum_blocks(self._means, centred(mean, np.zeros(mean.shape[1])))
         self.inputs += 1
-        return mean
+        return recorded
 
     def split(self) -> Split:
         """C_ip and C_i. Repeats share their injected noise, so `estimate` would be biased here."""
-        return self._split(self._shares()[0])
+        return self.results()[0]
 
     def parts(self) -> CrossedSplit:
-        shares, parts = self._shares()
-        scatter = self._scatter(shares, shares.inverse)
-        values, halves = {}, {}
-        for name, part in parts.items():
-            values[name], halves[name] = shares.of(part)
-        intervals = {"input": self._split(shares).c_ip_interval}
-        # What differs between trials also scatters the mean squares that the other two come from.
-        interactions = (self.inputs - 1) * (len(self._record_sums) - 1)
-        spill = scatter.in_noise / self._repeats * math.sqrt(1 + self._contrasts / interactions)
-        for name, spilt in [("noise", spill / math.sqrt(self.inputs)), ("mixed", spill)]:
-            half = math.hypot(halves[name], spilt)
-            intervals[name] = values[name] - half, values[name] + half
-        intervals["unrecorded"] = skewed(
-            values["unrecorded"], shares.rank, halves["unrecorded"], scatter
-        )
-        return CrossedSplit(
-            input=shares.rank - sum(values.values()),
-            **values,
-            rank=shares.rank,
-            intervals=intervals,
-        )
+        return self.results()[1]
 
-    def _split(self, shares: Shares) -> Split:
-        scatter = self._scatter(shares, shares.inverse - shares.pull(shares.noise))
-        trials = self.inputs * len(self._record_sums) * self._repeats
-        return Split.of(shares, self.inputs, trials, scatter)
-
-    def _scatter(self, shares: Shares, weights: Array) -> Scatter:
-        """Of Tr(weights E), with E the unrecorded covariance."""
-        dealt = np.bincount(np.arange(self._contrasts) % self._between_repeats.shape[1])
-        sums = np.tensordot(self._between_repeats[:, : len(dealt)], weights)
-        counts = np.outer(self._means[:, -1, -1] / self.inputs, dealt)
-        return noise_scatter(sums, counts, shares.waves, self._contrasts)
-
-    def _shares(self) -> tuple[Shares, dict[str, Part]]:
+    def results(self) -> tuple[Split, CrossedSplit]:
+        """The rank split in two, and in four."""
         inputs, records, repeats = self.inputs, len(self._record_sums), self._repeats
         _require_design(inputs, records, repeats)
+        halves = split_of(self._halves)
+        shares, parts = self._shares(halves)
+        share, noisiness = shares.corrected()
+        gamma = np.maximum(1 - noisiness, 0)
+        scatter = self._scatter(shares, shares.whitener * gamma @ shares.whitener.T)
+        arms = skewed(share.value, shares.rank, share.half, *scatter)
+        counts = inputs, inputs * records * repeats, inputs * self._record_sums.shape[1]
+        split = assembled(shares, share, noisiness, arms, self._level / inputs, *counts)
+
+        # What differs between trials also scatters the mean squares that the other two come from.
+        near, far = self._scatter(shares, shares.inverse)
+        spill = near / repeats * math.sqrt(1 + self._contrasts / ((inputs - 1) * (records - 1)))
+        values, intervals = {}, {"input": split.c_ip_interval}
+        for name, part in parts.items():
+            own = shares.of(part)
+            if name == "unrecorded":
+                below, above = skewed(own.value, shares.rank, own.half, near, far)
+            else:
+                below = above = math.hypot(
+                    own.half, spill / (inputs if name == "noise" else 1) ** 0.5
+                )
+            low, high = own.value - below - abs(own.left), own.value + above + abs(own.left)
+            values[name], intervals[name] = (
+                own.value,
+                within_rank(own.value, low, high, shares.rank),
+            )
+        values["input"] = shares.rank - sum(values.values())
+        four = CrossedSplit(**values, rank=shares.rank, intervals=intervals, left_out="")
+        return replace(split, drift=halves.drift), four
+
+    def _scatter(self, shares: Shares, weights: Array) -> tuple[float, float]:
+        """The near and far arms of Tr(weights E), with E the unrecorded covariance."""
+        dealt = np.bincount(np.arange(self._contrasts) % self._between_repeats.shape[1])
+        sums = dot(self._between_repeats[:, : len(dealt)], weights)
+        counts = np.outer(self._means[:, -1, -1] / self.inputs, dealt)
+        cells = (sums - counts * sums.sum() / counts.sum()) / counts.sum()
+        cells -= cells.mean(axis=1, keepdims=True)
+        error = excess_error(cells.sum(axis=0), shares.waves @ cells, len(dealt) - 1)
+        return error * student(len(dealt) - 1), error * long_side(self._contrasts)
+
+    def _shares(self, halves: Split) -> tuple[Shares, dict[str, Part]]:
+        inputs, records, repeats = self.inputs, len(self._record_sums), self._repeats
         steps = self._means[:, -1, -1] / inputs
-        require_size(round(steps.sum()) * inputs, len(self.origin))
         common = np.zeros_like(self._between_records)
-        self._sum_blocks(common, self._record_sums / np.sqrt(inputs))
+        for summed in self._record_sums:
+            self._sum_blocks(common, summed, 1 / inputs)
 
         # Mean squares. With E unrecorded, X mixed and N noise they hold, in turn: E; X + E/repeats;
         # and that plus N times the inputs.
@@ -145,11 +190,24 @@ class CrossedMoments:
             self._between_records - common, steps * (inputs - 1) * (records - 1)
         )
         noise = (Part.mean(common, steps * (records - 1)) - interaction) * (1 / inputs)
-        mixed = interaction - unrecorded * (1 / repeats)
+        offsets = Part(self._offsets / (steps.sum() * self._contrasts), np.zeros(1))
+        mixed = interaction - (unrecorded - offsets) * (1 / repeats)
         signal = Part.covariance(self._means) - (noise + interaction) * (1 / records)
-        innovation = noise + mixed + unrecorded
-        shares = Shares(signal + innovation, innovation, self._means[:, -1], self.origin, self.eps)
+        total = signal + noise + mixed + unrecorded
+        if halves._errors.aligned:
+            unrecorded += Part(signal.value - halves.signal, np.zeros(1))
+        level = Part.mean(self._means[:, -1:, :-1], steps * inputs)
+        white = directions(total.value, self._level / inputs, self.eps)
+        shares = Shares(
+            total, noise + mixed + unrecorded, level, white, centring=np.zeros((1, len(steps)))
+        )
         return shares, {"noise": noise, "mixed": mixed, "unrecorded": unrecorded}
+
+    def _steadied(self, series: Array) -> Array:
+        """The series, changed in place."""
+        terms = self._slow @ series
+        series += self._slow[:2].T @ (terms[2:] - terms[:2])
+        return series
 
     def _mean_of_repeats(self, repeats: Iterable[Samples]) -> Array:
         remaining = iter(repeats)
@@ -158,43 +216,50 @@ class CrossedMoments:
         for trial in remaining:
             apart = trial - mean
             self._repeats += 1
-            mean += apart / self._repeats
+            weight = 1 - 1 / self._repeats
             column = self._between_repeats[:, self._contrasts % self._between_repeats.shape[1]]
-            self._sum_blocks(column, apart[None], 1 - 1 / self._repeats)
+            self._sum_blocks(column, apart, weight)
+            terms = self._slow @ apart
+            self._offsets += weight * (gram(terms[:2]) - gram(terms[2:]))
             self._contrasts += 1
+            apart /= self._repeats
+            mean += apart
         return mean
 
     def _sum_blocks(self, sums: Array, series: Array, weight: float = 1) -> None:
-        """Add the products of (series, steps, d) to their blocks of time."""
-        _, steps, d = series.shape
+        """Add the products of (steps, d) values to their blocks of time."""
 
-        def add(rows: slice, span: slice) -> None:
-            for values in series[:, span]:
-                sums[rows] += weight * gram(values.reshape(rows.stop - rows.start, -1, d))
+        def add(piece: Piece) -> None:
+            sums[piece.rows] += weight * gram(piece.blocked(series[piece.steps]))
 
-        each_piece(add, pieces(steps, self._length, CACHE // d))
+        each_piece(add, pieces(len(series), self._length, CACHE // series.shape[1]))
 
 
-def crossed_split(x: ArrayLike) -> CrossedSplit:
+def crossed_split(x: ArrayLike, *, trim: bool = False) -> CrossedSplit:
     """Split the rank into input, noise, mixed and unrecorded shares, with 95 % intervals.
 
     x is (inputs, noise records, repeats, steps, features), with 2 or more of each of the first
-    three. Noise record j must be the same waveform for every input.
+    three. Noise record j must be the same waveform for every input. A DataArray may have the
+    dimensions input, noise_record, repeat, step and feature in any order. With `trim`, steps that
+    any trial lacks are left out of every trial.
     """
-    array = real_features(arranged(x, CROSSED_AXES))
+    array = real_features(arranged(x, CROSSED_AXES, ragged=trim))
     if array.ndim != 5:
         raise InputError(
             f"x has shape {array.shape}, and it must be (inputs, noise records, repeats, steps, "
             "features); for a single feature pass x[..., None]"
         )
+    if trim:
+        whole = trimmed(array)
+        return replace(crossed_split(whole.x), left_out=whole.left_out)
     inputs, records, repeats, steps, features = array.shape
     _require_design(inputs, records, repeats)
     require_size(inputs * steps, features)
-    require_finite(array, axes=CROSSED_AXES)
-    moments = CrossedMoments(array[0, 0, 0])
-    for trials in array:
-        moments.add(trials)
-    return moments.parts()
+    with np.errstate(invalid="ignore", over="ignore"):
+        moments = CrossedMoments(array[0, 0, 0])
+        if not all(np.isfinite(moments.add(trials)).all() for trials in array):
+            require_finite(array, axes=CROSSED_AXES)
+        return moments.parts()
 
 
 def _require_design(inputs: int, records: int, repeats: int) -> None:

@@ -5,7 +5,7 @@ estimate less the overall one, times the block's share of the data.
 """
 
 import math
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -14,43 +14,44 @@ from scipy import special
 from innocap.capacity.arrays import Array
 
 Interval: TypeAlias = tuple[float, float]
+Arms: TypeAlias = tuple[float, float]
+"""How far an interval reaches below and above its estimate."""
 
+FEWEST_WAVES, MOST_WAVES = 4, 45
 STANDS_OUT = 0.99
 """Trials count as differing when plain noise would make them differ less this often."""
 
 
-@dataclass(frozen=True)
-class Scatter:
-    """How far, at 95 %, differences between whole trials may have moved C_i."""
+def corner(*evidence: Array) -> float:
+    """Radians per block above which influences fall off, because neighbouring blocks agree.
 
-    in_signal: float = 0.0
-    in_noise: float = 0.0
-    far: float = 0.0
-    """`in_noise` on its long side: a few trials may by chance be far more alike than most."""
-    centring: float = 0.0
-    """Only upward, so it lengthens the interval's lower side."""
-
-
-NO_SCATTER = Scatter()
-
-
-def slow_waves(*evidence: Array) -> Array:
-    """Weights (dof, blocks) that turn influences of neighbouring blocks into independent errors.
-
-    The squares of `slow_waves(influence) @ influence` add up to the variance of the estimate.
-    Blocks that are shorter than the circuit rings are correlated, but slow cosines across them
-    are not. The more that neighbours agree in any of the `evidence`, each (blocks,) or (blocks,
-    series), the fewer and slower the cosines.
+    It is the lowest that any of the `evidence`, each (blocks,) or (blocks, series), shows.
     """
     blocks = len(evidence[0])
     # A weak, slow part hides under the noise of single blocks, and shows in groups of them.
-    widths = [width for width in (1, 2, 4) if width == 1 or blocks >= 16 * width]
-    corner = min(_corner(series, width) for series in evidence for width in widths)
-    dof = min(max(4, round(blocks * min(corner / 2 / math.pi, 0.35))), blocks - 1)
+    least = max(blocks // 128, 1)
+    widths = [least * width for width in (1, 2, 4) if width == 1 or blocks >= 16 * width]
+    return min(_corner(series, width) for series in evidence for width in widths)
+
+
+def slow_waves(blocks: int, corner: float) -> Array:
+    """Weights (dof, blocks) that turn influences of neighbouring blocks into independent errors.
+
+    The squares of `waves @ influence` add up to the variance of the estimate. Blocks that are
+    shorter than the circuit rings are correlated, but cosines across them that are slower than the
+    `corner` are not.
+    """
+    wanted = round(blocks * min(corner / 2 / math.pi, 0.35))
+    dof = min(max(wanted, FEWEST_WAVES), MOST_WAVES, blocks - 1)
     speeds = np.arange(1, dof + 1) * np.pi / blocks
     power = float(np.mean(1 / (1 + (speeds / corner) ** 2)))
-    waves: Array = np.cos(np.outer(speeds, np.arange(blocks) + 0.5))
-    return waves * math.sqrt(2 / dof / max(power, 0.5))
+    return _cosines(blocks)[:dof] * math.sqrt(2 / dof / max(power, 0.5))
+
+
+@lru_cache(maxsize=8)
+def _cosines(blocks: int) -> Array:
+    speeds = np.arange(1, MOST_WAVES + 1) * np.pi / blocks
+    return np.cos(np.outer(speeds, np.arange(blocks) + 0.5))
 
 
 def _corner(series: Array, width: int) -> float:
@@ -71,51 +72,56 @@ def student(dof: float) -> float:
     return float(special.stdtrit(dof, 0.975))
 
 
-def half_width(influence: Array, *evidence: Array) -> float:
+def half_width(influence: Array, waves: Array | None = None) -> float:
     """Half of the 95 % interval, from the influences of consecutive blocks of time."""
-    errors = slow_waves(influence, *evidence) @ influence
+    errors = (slow_waves(len(influence), corner(influence)) if waves is None else waves) @ influence
     # A few slow waves can be small by luck, and a stopping rule would stop just then. Independent
     # blocks are the least that can be assumed.
     least = student(len(influence) - 1) * math.sqrt(influence @ influence)
     return max(student(len(errors)) * math.sqrt(errors @ errors), least)
 
 
-def trial_error(cells: Array, waves: Array, dof: int) -> float:
+def excess_error(between: Array, within: Array, dof: int) -> float:
     """The standard error that whole trials add to that of time blocks; 0 unless it stands out.
 
-    `cells` (blocks, columns) are influences with mean zero, and `dof` of their columns are free.
-    Columns also differ by plain noise, which the blocks have counted already: that is taken off.
+    `between` holds the influence of each group of trials, of which `dof` are free. Groups also
+    differ by plain noise, which the blocks have counted already: `within` holds its errors.
     """
-    between = float(np.sum(cells.sum(axis=0) ** 2))
-    within = float(np.sum((waves @ cells) ** 2))
-    if not dof or between <= within * special.fdtri(dof, dof * len(waves), STANDS_OUT):
+    total, plain = float(np.vdot(between, between)), float(np.vdot(within, within))
+    if not dof or total <= plain * special.fdtri(dof, within.size, STANDS_OUT):
         return 0.0
-    return math.sqrt((between - within) * cells.shape[1] / dof)
+    return math.sqrt((total - plain) * between.size / dof)
 
 
-def noise_scatter(sums: Array, counts: Array, waves: Array, contrasts: int) -> Scatter:
-    """The scatter of a mean square, from its sums and their counts in (blocks, columns)."""
-    cells = (sums - counts * sums.sum() / counts.sum()) / counts.sum()
-    dof = cells.shape[1] - 1
-    error = trial_error(cells - cells.mean(axis=1, keepdims=True), waves, dof)
-    # At worst the trials differ in one way only, and the mean square is a chi-square.
-    reach = math.sqrt(contrasts / 2) * float(contrasts / special.chdtri(contrasts, 0.975) - 1)
-    return Scatter(in_noise=error * student(max(dof, 1)), far=error * reach)
+def long_side(contrasts: int) -> float:
+    """Standard errors in the long arm of a mean square's interval.
+
+    A few trials may by chance be far more alike than most. At worst they differ in one way only,
+    and the mean square is a chi-square.
+    """
+    return math.sqrt(contrasts / 2) * float(contrasts / special.chdtri(contrasts, 0.975) - 1)
 
 
-def skewed(value: float, rank: int, half: float, scatter: Scatter = NO_SCATTER) -> Interval:
-    """An interval for a share of the rank: +-`half` and the scatter, on the scale of log odds."""
-    half = math.hypot(half, scatter.in_signal)
-    below = math.hypot(half, scatter.in_noise, scatter.centring)
+def skewed(value: float, rank: int, half: float, near: float = 0.0, far: float = 0.0) -> Arms:
+    """The arms of a share's interval, joined on the scale of its log odds.
+
+    `half` is a symmetric error. `near` and `far` are the arms of a mean square's error.
+    """
+    below = math.hypot(half, near)
     # Noise can carry an estimate past the rank, so that bound is a soft one.
     room = max(rank - value, 0) + 2 * below
     if value <= 0 or room == 0:
-        return value - half, value + half
+        return half, half
     slope = 1 / value + 1 / room
-    up = math.hypot(slope * half, math.log1p(slope * max(scatter.in_noise, scatter.far)))
-    log_odds = math.log(value / room) + np.array([-slope * below, up])
-    low, high = (value + room) * special.expit(log_odds)
-    return min(float(low), value), max(float(high), value)
+    up = math.hypot(slope * half, math.log1p(slope * max(near, far)))
+    odds = math.log(value / room)
+    low, high = ((value + room) * special.expit(odds + step) for step in (-slope * below, up))
+    return max(value - float(low), 0.0), max(float(high) - value, 0.0)
+
+
+def within_rank(value: float, low: float, high: float, rank: int) -> Interval:
+    """The interval cut to 0 ... rank, where a share must lie, but never short of its estimate."""
+    return min(max(low, 0.0), value, float(rank)), max(min(high, float(rank)), value, 0.0)
 
 
 def decimals(interval: Interval) -> int:

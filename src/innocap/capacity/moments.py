@@ -9,8 +9,9 @@ error from finite length; scatter across the columns shows what varies from tria
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
+from functools import lru_cache, reduce
 from itertools import groupby, islice
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +24,8 @@ BATCH = 2**25
 """Values of trials held at a time."""
 TABLE = 2**23
 """Values in a table of matrices; wide readouts get fewer rows and columns."""
+MOST_ROWS, LONG_TABLE = 2048, 2**18
+"""Limits on the rows, and on the values of their matrices, of a table for many inputs."""
 FOLDS = 4
 """Products with the mean are the dearest, and are linear: contrasts are summed into this many."""
 
@@ -41,12 +44,24 @@ class Table:
     """(rows, up to FOLDS, d, d + 1): c m', with the columns folded."""
     count: Array
     """(rows, columns): steps of contrast."""
+    offsets: Array
+    """(rows, d, d): the part of `noise` that is each contrast's own mean over time."""
 
     @classmethod
     def zeros(cls, rows: int, columns: int, d: int) -> Self:
         cells, folded = (rows, columns), (rows, min(columns, FOLDS))
         shapes = [(rows, d + 1, d + 1), (rows,), (*cells, d, d), (*folded, d, d + 1), cells]
-        return cls(*map(np.zeros, shapes))
+        return cls(*map(np.zeros, [*shapes, (rows, d, d)]))
+
+    @property
+    def steps(self) -> Array:
+        """(rows,)."""
+        return self.means[:, -1, -1]
+
+    @property
+    def mean_leak(self) -> float:
+        """1/K, averaged over the steps."""
+        return float(self.leak.sum() / self.steps.sum())
 
     def arrays(self) -> list[Array]:
         return [getattr(self, field.name) for field in fields(self)]
@@ -71,12 +86,13 @@ class Moments:
         self.inputs = 0
         self.trials = 0
         self.contrasts = 0
-        rows = most_blocks(d)
+        self._rows = most_blocks(d)
+        self._most_rows = max(self._rows, min(_power_of_two(LONG_TABLE // d**2), MOST_ROWS))
         self._columns = most_columns(d)
-        self._blocks = min(rows, _power_of_two(max(8, steps // 4)))
+        self._blocks = min(self._rows, _power_of_two(max(8, steps // 4)))
         self._halvings = 0
         """A row spans 2 ** halvings of the blocks that each input is cut into."""
-        self.table = Table.zeros(rows, 0, d)
+        self.table = Table.zeros(self._rows, 0, d)
 
     def add(self, trials: Iterable[Samples], place: int | None = None) -> Array:
         """Take in the trials of one input, each (steps, features), and give their mean.
@@ -95,10 +111,11 @@ class Moments:
             count += len(batch)
             batch.clear()
 
-        def add_mean(rows: slice, span: slice) -> None:
-            m = self._centred(mean[span], rows)
-            self.table.means[rows] += gram(m)
-            self.table.leak[rows] += m.shape[1] / count
+        def add_mean(piece: Piece) -> None:
+            m = self._centred(mean[piece.steps], piece)
+            products = gram(m)
+            self.table.means[piece.rows] += products
+            self.table.leak[piece.rows] += products[:, -1, -1] / count
 
         each_piece(add_mean, pieces(steps, length, CACHE // d, row))
         self.inputs += 1
@@ -106,11 +123,16 @@ class Moments:
         self.contrasts += count - 1
         return mean
 
+    @property
+    def rows_per_input(self) -> int:
+        """A power of two, or 0 once inputs have to share rows."""
+        return self._blocks >> self._halvings
+
     def merge(self, other: "Moments") -> None:
         """Take in the inputs of `other`, which is spent."""
         for moments in (self, other):
             moments._coarsen(max(self._halvings, other._halvings))
-            moments._widen(max(self.table.count.shape[1], other.table.count.shape[1]))
+            moments._grow(*np.maximum(self.table.count.shape, other.table.count.shape))
         for ours, theirs in zip(self.table.arrays(), other.table.arrays(), strict=True):
             ours += theirs
         self.inputs += other.inputs
@@ -124,36 +146,49 @@ class Moments:
         steps, d = mean.shape
         size = len(batch)
         columns = slice(self._column(seen), self._column(seen) + size)
-        self._widen(columns.stop)
+        self._grow(columns=columns.stop)
         table, folds = self.table, min(columns.stop, FOLDS)
-        mixing = _helmert(seen, size)
-        folding = np.arange(folds)[:, None] == np.arange(columns.start, columns.stop) % FOLDS
-        mixing = np.vstack([mixing[:-1], folding @ mixing[:-1], mixing[-1]])
+        mixing = _mixing(seen, size, columns.start)
+        sums: dict[int, Array] = {}
 
-        def add(rows: slice, span: slice) -> None:
-            running = mean[span]
-            apart = np.empty((size, *running.shape))
+        def add(piece: Piece) -> None:
+            rows, running = piece.rows, mean[piece.steps]
+            apart = np.empty((size, piece.blocks * piece.length, d))
             for trial, out in zip(batch, apart, strict=True):
-                np.subtract(trial[span], running, out=out)
-            mixed = mixing @ apart.reshape(size, -1)
-            running += mixed[-1].reshape(running.shape)
-            m = self._centred(running, rows)
+                np.subtract(trial[piece.steps], running, out=out[: len(running)])
+            apart[:, len(running) :] = 0
+            mixed = (mixing @ apart.reshape(size, -1)).reshape(len(mixing), -1, d)
+            running += mixed[-1, : len(running)]
+            m = self._centred(running, piece)
             series = mixed.reshape(len(mixed), len(m), -1, d).swapaxes(0, 1)
             table.noise[rows, columns] += gram(series[:, :size])
-            table.cross[rows, :folds] += series[:, size:-1].mT @ m[:, None]
-            table.count[rows, columns] += m.shape[1]
+            table.cross[rows, :folds] += series[:, -1 - folds : -1].mT @ m[:, None]
+            table.count[rows, columns] += piece.length
+            table.count[rows.stop - 1, columns] -= apart.shape[1] - len(running)
+            sums[piece.steps.start] = np.ones(apart.shape[1]) @ mixed[:size]
 
         each_piece(add, pieces(steps, length, max(CACHE // (size * d), 256), row))
+        filled = -(-steps // length)
+        totals = reduce(np.add, (sums[start] for start in sorted(sums)))
+        table.offsets[row : row + filled] += gram(totals) / (steps * filled)
 
     def _column(self, seen: int) -> int:
         return (seen - 1) % self._columns
 
-    def _centred(self, mean: Array, rows: slice) -> Array:
-        return centred(mean, self.origin).reshape(rows.stop - rows.start, -1, mean.shape[1] + 1)
+    def _centred(self, mean: Array, piece: "Piece") -> Array:
+        return piece.blocked(centred(mean, self.origin))
 
     def _locate(self, place: int, steps: int) -> tuple[int, int]:
-        """Make room for an input, and give its first row and the steps it puts in each."""
-        self._coarsen((((place + 1) * self._blocks - 1) // len(self.table.leak)).bit_length())
+        """Make room for an input, and give its first row and the steps it puts in each.
+
+        Rows are merged as inputs arrive. But drift shows best if each input keeps two rows, so at
+        that point the table first grows to its limit.
+        """
+        last = (place + 1) * self._blocks - 1
+        to_two_rows = self._blocks.bit_length() - 2
+        halvings = min((last // self._rows).bit_length(), to_two_rows)
+        self._coarsen(max(halvings, (last // self._most_rows).bit_length()))
+        self._grow(rows=1 << (last >> self._halvings).bit_length())
         return place * self._blocks >> self._halvings, -(-steps // self._blocks) << self._halvings
 
     def _coarsen(self, halvings: int) -> None:
@@ -164,12 +199,11 @@ class Moments:
                 sums[half:] = 0
             self._halvings += 1
 
-    def _widen(self, columns: int) -> None:
-        if columns > self.table.count.shape[1]:
-            old, self.table = (
-                self.table,
-                Table.zeros(len(self.table.leak), columns, len(self.origin)),
-            )
+    def _grow(self, rows: int = 0, columns: int = 0) -> None:
+        old, (had_rows, had_columns) = self.table, self.table.count.shape
+        if rows > had_rows or columns > had_columns:
+            shape = max(rows, had_rows), max(columns, had_columns)
+            self.table = Table.zeros(*shape, len(self.origin))
             for new, sums in zip(self.table.arrays(), old.arrays(), strict=True):
                 new[tuple(map(slice, sums.shape))] = sums
 
@@ -195,33 +229,61 @@ def gram(values: Array) -> Array:
     return values.mT @ values
 
 
-def pieces(steps: int, length: int, most: int, row: int = 0) -> Iterator[tuple[slice, slice]]:
-    """Cut blocks of `length` steps into (rows, steps): several whole blocks, or part of one."""
+class Piece(NamedTuple):
+    """Steps that are worked on together: several blocks, the last maybe short, or part of one."""
+
+    rows: slice
+    steps: slice
+    blocks: int
+    length: int
+    """The steps that it gives each block."""
+
+    def blocked(self, values: Array) -> Array:
+        """Its values, (steps, d), as (blocks, length, d), with zeros to fill the last block."""
+        if short := self.blocks * self.length - len(values):
+            values = np.concatenate([values, np.zeros((short, values.shape[1]))])
+        return values.reshape(self.blocks, self.length, -1)
+
+
+def pieces(steps: int, length: int, most: int, row: int = 0) -> Iterator[Piece]:
+    """Cut blocks of `length` steps, which go to the rows from `row` on, into pieces of `most`."""
     start = 0
     while start < steps:
         block, within = divmod(start, length)
-        room = min(most, steps - start)
-        blocks = 0 if within else room // length
-        stop = start + (blocks * length or min(room, length - within))
-        yield slice(row + block, row + block + max(blocks, 1)), slice(start, stop)
+        if length <= most:
+            stop = min(start + most // length * length, steps)
+        else:
+            stop = min(start + most, start + length - within, steps)
+        blocks = -(-(stop - start) // length)
+        rows = slice(row + block, row + block + blocks)
+        yield Piece(rows, slice(start, stop), blocks, min(length, stop - start))
         start = stop
 
 
-def each_piece(work: Callable[[slice, slice], None], cut: Iterable[tuple[slice, slice]]) -> None:
+def each_piece(work: Callable[[Piece], None], cut: Iterable[Piece]) -> None:
     """Work on all `pieces` at once. Those that add to the same row stay on one thread, in order."""
 
-    def in_turn(same_row: list[tuple[slice, slice]]) -> None:
+    def in_turn(same_row: list[Piece]) -> None:
         for piece in same_row:
-            work(*piece)
+            work(piece)
 
-    spread(in_turn, [list(group) for _, group in groupby(cut, lambda piece: piece[0].start)])
+    spread(in_turn, [list(group) for _, group in groupby(cut, lambda piece: piece.rows.start)])
 
 
-def _helmert(seen: int, size: int) -> Array:
-    """From new trials less the mean of `seen` others to their contrasts, then the mean's change."""
+@lru_cache(maxsize=64)
+def _mixing(seen: int, size: int, column: int) -> Array:
+    """From new trials less the mean of `seen` others to their contrasts, folds and mean's change.
+
+    The first few contrasts are their own folds, and are then given only once.
+    """
     before = np.arange(seen, seen + size)[:, None]
     contrasts = (np.eye(size) - np.tri(size, k=-1) / before) * np.sqrt(before / (before + 1))
-    return np.vstack([contrasts, np.full(size, 1 / (seen + size))])
+    change = np.full(size, 1 / (seen + size))
+    if column == 0 and size <= FOLDS:
+        return np.vstack([contrasts, change])
+    folds = np.arange(min(column + size, FOLDS))
+    folding = folds[:, None] == np.arange(column, column + size) % FOLDS
+    return np.vstack([contrasts, folding @ contrasts, change])
 
 
 def _power_of_two(limit: int) -> int:

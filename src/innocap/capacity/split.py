@@ -2,29 +2,53 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from innocap.capacity.arrays import Array, Samples, as_trials, require_finite, require_size
-from innocap.capacity.intervals import (
-    NO_SCATTER,
-    Interval,
-    Scatter,
-    noise_scatter,
-    skewed,
-    spell,
-    student,
-    trial_error,
-)
-from innocap.capacity.moments import Moments, Table
-from innocap.capacity.shares import Part, Shares
+from innocap.capacity.arrays import Array, Samples, as_trials, require_finite, require_size, trimmed
+from innocap.capacity.drift import Fit
+from innocap.capacity.intervals import Arms, Interval, skewed, spell, student, within_rank
+from innocap.capacity.moments import Moments
+from innocap.capacity.repeats import Differences, inner_waves, offsets_restored, trial_arms
+from innocap.capacity.shares import Share, Shares, combine
 from innocap.errors import InputError
+
+LARGE_OFFSETS = 0.25
+"""The share of a direction's noise from which trials' offsets count, though no test shows them."""
+EASY_LOAD = 0.2
+"""The load, in directions per independent step, up to which the bias correction holds."""
+
+
+@dataclass(frozen=True)
+class Errors:
+    """What figures that are derived from a split need to know of its errors."""
+
+    total: Array
+    """(dof, features, features): independent errors of Sigma, whose squares sum to its variance."""
+    noise: Array
+    """The errors of N that go with them."""
+    trials: Arms
+    """What whole trials add to C_i's interval, below and above; 0 unless they stand out."""
+    left: float
+    """How much too high C_i may still be for want of independent steps; too low, if negative."""
+    offsets: Array
+    """(features, features): the part of N that is offsets of whole trials, if they stand out."""
+    centred: bool = False
+    """Whether inputs were each centred on their own mean."""
+    aligned: bool = False
+    """Whether C_ip is the mean of each input's own."""
+
+    def arms(self, half: float, scale: float) -> Arms:
+        """Below and above a capacity that scatters by `half` and takes `scale` of the rest."""
+        below, above = (math.hypot(half, scale * arm) for arm in self.trials)
+        return above - scale * min(self.left, 0), below + scale * max(self.left, 0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Split:
-    """C_ip + C_i = rank. Nothing is clipped, so C_ip may be a little below 0."""
+    """The rank of a readout, split into C_ip and C_i. Chance may take C_ip a little below 0."""
 
     c_i: float
     c_i_interval: Interval
@@ -36,38 +60,27 @@ class Split:
     noise: Array
     """N: the covariance of what differs from trial to trial."""
     mean: Array
+    """(features,): the readout's mean."""
     whitener: Array
     """W, (features, rank), with W.T @ (S + N) @ W = I and W.T @ S @ W = diag(gamma)."""
     inputs: int
     trials: int
     """Of all inputs together."""
-    noise_errors: Array
-    """(dof, features, features): independent errors of N, whose squares add up to its variance."""
-    trial_half_width: float
-    """What differences between whole trials add to the interval; 0 unless they stand out."""
+    _errors: Errors
+    steps_needed: int | None = None
+    """If there are too few independent steps for the rank: how many steps, over all inputs."""
+    drift: float = 0.0
+    """What changes between inputs would have added to C_ip, had they been taken for signal."""
+    left_out: str = ""
+    """Which steps `trim` left out."""
 
-    @classmethod
-    def of(cls, shares: Shares, inputs: int, trials: int, scatter: Scatter = NO_SCATTER) -> "Split":
-        c_i, half = shares.of(shares.noise)
-        # The correction assumes small errors. A lone spike could make it as large as C_i itself.
-        plain = max(float(shares.noisiness.sum()), 0.0)
-        c_i = min(max(c_i, plain / 2), 2 * plain)
-        # It is spread over N, so that S, N, gamma and C_i agree exactly.
-        factor = c_i / plain if plain else 0.0
-        noise = factor * shares.noise.value
-        return cls(
-            c_i=c_i,
-            c_i_interval=skewed(c_i, shares.rank, half, scatter),
-            gamma=1 - factor * shares.noisiness,
-            signal=shares.total.value - noise,
-            noise=noise,
-            mean=shares.mean,
-            whitener=shares.whitener,
-            inputs=inputs,
-            trials=trials,
-            noise_errors=np.tensordot(shares.waves, shares.noise.influence, 1),
-            trial_half_width=math.hypot(scatter.in_signal, scatter.in_noise),
-        )
+    @property
+    def noise_errors(self) -> Array:
+        return self._errors.noise
+
+    @property
+    def trial_half_width(self) -> float:
+        return max(self._errors.trials)
 
     @property
     def rank(self) -> int:
@@ -99,20 +112,59 @@ class Split:
         """Tr(covariance Sigma^+): how much of the rank a part of the covariance takes."""
         return float(np.vdot(self.whitener, covariance @ self.whitener))
 
+    @cached_property
+    def gamma_interval(self) -> Array:
+        """(rank, 2): the 95 % interval of each gamma.
+
+        Sorting spreads estimates apart, since each direction is fitted to its own errors. So an
+        interval also reaches back to the gamma that the direction would show on new data.
+        """
+        white, noisiness = self.whitener, 1 - self.gamma
+        total, noise = (white.T @ each @ white for each in (self._errors.total, self._errors.noise))
+        variance = ((noise - (noisiness[:, None] + noisiness) / 2 * total) ** 2).sum(axis=0)
+        # By perturbation theory each pair of directions is pushed apart by variance / gap.
+        gaps = self.gamma[:, None] - self.gamma
+        # Within a crowd of directions that cannot be told apart, small gaps are only chance.
+        crowd = (gaps**2 < 16 * self.rank * variance).sum(axis=1, keepdims=True)
+        blur = variance * (1 + crowd / 16)
+        pushed = (variance * gaps / (gaps**2 + blur + 1e-300)).sum(axis=1)
+        halves = student(len(total)) * np.sqrt(np.diag(variance))
+        # What whole trials and slow features add is shared out as a change of the noise would be.
+        moved = np.clip(self.gamma * noisiness, 0, None)
+        scales = moved / max(float(np.linalg.norm(moved)), 1e-300)
+        ends = []
+        for gamma, push, half, scale in zip(self.gamma, pushed, halves, scales, strict=True):
+            below, above = self._errors.arms(half, scale)
+            centres = gamma - push, gamma - 3 * push
+            ends.append(within_rank(gamma, min(centres) - below, max(centres) + above, 1))
+        return np.array(ends)
+
     def __repr__(self) -> str:
+        notes = [f"rank {self.rank}"]
+        if self.drift > self.half_width:
+            notes.append(f"drift that would add {self.drift:.2g} to C_ip left out")
+        if self.steps_needed:
+            notes.append(f"too few independent steps: record {self.steps_needed:,} or more")
+        if self.left_out:
+            notes.append(self.left_out)
         return (
             f"Split(C_ip = {spell(self.c_ip, self.c_ip_interval)}, "
-            f"C_i = {spell(self.c_i, self.c_i_interval)}, rank {self.rank})"
+            f"C_i = {spell(self.c_i, self.c_i_interval)}, {', '.join(notes)})"
         )
 
 
-def estimate(x: ArrayLike) -> Split:
+def estimate(x: ArrayLike, *, trim: bool = False) -> Split:
     """Split the rank of a readout into C_ip and C_i, with 95 % intervals (eq. 8, 9, 12).
 
     x is (trials, steps, features), where every trial played the same input, or (inputs, trials,
-    steps, features). Units and offsets do not matter. A complex feature counts as I and Q.
+    steps, features) with the inputs in the order taken. A DataArray may have the dimensions input,
+    trial, step and feature in any order. Units and offsets do not matter. A complex feature counts
+    as I and Q. With `trim`, steps that any trial lacks are left out of every trial.
     """
-    return _measured(as_trials(x), keep_means=False)[1]
+    if not trim:
+        return _measured(as_trials(x), keep_means=False)[1]
+    whole = trimmed(as_trials(x, ragged=True))
+    return replace(estimate(whole.x), left_out=whole.left_out)
 
 
 def means_and_split(x: Samples) -> tuple[list[Array], Split]:
@@ -135,35 +187,87 @@ def _measured(x: Samples, keep_means: bool) -> tuple[list[Array], Split]:
 def split_of(moments: Moments) -> Split:
     """The split of all that `moments` holds so far. Its cost does not grow with the data."""
     _require_repeats(moments.contrasts)
-    table = moments.table.used()
-    steps = table.means[:, -1, -1]
-    require_size(int(steps.sum()), len(moments.origin))
-    leak = table.leak.sum() / steps.sum()
+    require_size(int(moments.table.steps.sum()), len(moments.origin))
+    fit = pooled = Fit.of(moments)
+    if fit.levels_differ():
+        fit = fit.centred()
+    split = _split(fit, moments)
+    if windows := fit.turning():
+        aligned = fit.centred().aligned(windows)
+        local, own = _split(aligned, moments), aligned.shares.corrected()[0]
+        # Short windows lower C_ip by themselves, so the drop must be more than they can explain.
+        if split.c_ip - local.c_ip > abs(own.left) + own.half / 3:
+            split = local
+    if not split._errors.centred:
+        return split
+    as_recorded = pooled.shares.rank - pooled.shares.corrected()[0].value
+    return replace(split, drift=max(as_recorded - split.c_ip, 0.0))
 
-    noise = Part.mean(table.noise.sum(axis=1), table.count.sum(axis=1))
-    # The trial mean holds S + N/K. A block with fewer trials holds more, which is not scatter.
-    uneven = (table.leak - leak * steps)[:, None, None] / steps.sum() * noise.value
-    total = Part.covariance(table.means) - Part(np.zeros(1), uneven) + noise * (1 - leak)
-    shares = Shares(total, noise, table.means[:, -1], moments.origin, moments.eps)
-    return Split.of(shares, moments.inputs, moments.trials, _scatter(shares, table, moments))
+
+def _split(fit: Fit, moments: Moments) -> Split:
+    """The split of a fit, with the differences between whole trials taken into account."""
+    waves, offsets = inner_waves(fit), fit.table.offsets.sum(axis=0) / fit.table.count.sum()
+    differences = Differences.find(fit, waves)
+    large = fit.shares.diagonal(offsets) > LARGE_OFFSETS * fit.shares.noisiness + 1e-12
+    steady = not (differences or fit.is_centred or large.any())
+    if not steady:
+        fit = offsets_restored(fit, moments.inputs)
+        differences = Differences.find(fit, waves)
+    else:
+        offsets = np.zeros_like(offsets)
+    share, noisiness = fit.shares.corrected(evenly=steady)
+    # Where trials differ and nothing repeats, taking off N/K leaves less than nothing.
+    slack = np.maximum(fit.shares.diagonal(offsets), differences.power if differences else 0)
+    noisiness -= np.clip(noisiness - 1, 0, slack)
+    arms = trial_arms(fit, waves, differences, noisiness, moments.contrasts)
+    counts = moments.inputs, moments.trials, int(fit.table.steps.sum())
+    split = assembled(fit.shares, share, noisiness, arms, fit.mean, *counts)
+    aligned = fit.shares.inverting is not None
+    errors = replace(split._errors, offsets=offsets, centred=fit.is_centred, aligned=aligned)
+    return replace(split, _errors=errors)
 
 
-def _scatter(shares: Shares, table: Table, moments: Moments) -> Scatter:
-    """The error in C_i from gain, offset or drift that differs between whole trials."""
-    steps, dof, leak = table.means[:, -1, -1].sum(), table.count.sum(), table.leak.sum()
-    folds = table.cross.shape[1]
-    pull, shift = shares.pull(shares.noise), shares.mean - moments.origin
-
-    # Such differences enter N squared,
-    squared = np.tensordot(table.noise, shares.inverse - (1 - leak / steps) * pull)
-    scatter = noise_scatter(squared, table.count, shares.waves, moments.contrasts)
-    # and their mean over the trials enters S, multiplied by the signal.
-    linear = np.tensordot(table.cross, np.column_stack([pull, -pull @ shift]))
-    in_signal = trial_error(linear * 2 * math.sqrt(leak / dof) / steps, shares.waves, folds)
-    # Centring takes the mean of the trials' offsets out of Sigma, which can only raise C_i.
-    offsets = table.cross[..., -1].sum(axis=0)
-    centring = float(np.vdot(offsets @ pull, offsets)) * leak / dof / steps**2
-    return replace(scatter, in_signal=in_signal * student(folds), centring=centring)
+def assembled(
+    shares: Shares,
+    share: Share,
+    noisiness: Array,
+    trial_arms: Arms,
+    mean: Array,
+    inputs: int,
+    trials: int,
+    steps: int,
+) -> Split:
+    """A Split whose S, N, gamma and C_i agree exactly, from each direction's part of C_i."""
+    c_i, rank = float(noisiness.sum()), shares.rank
+    noise = shares.noise.value + shares.colour * (noisiness - shares.noisiness) @ shares.colour.T
+    in_time = skewed(c_i, rank, share.half)
+    below, above = map(max, in_time, trial_arms)
+    errors = Errors(
+        total=combine(shares.waves, shares.total.influence),
+        noise=combine(shares.waves, shares.noise.influence),
+        trials=(math.sqrt(below**2 - in_time[0] ** 2), math.sqrt(above**2 - in_time[1] ** 2)),
+        left=share.left,
+        offsets=np.zeros_like(noise),
+    )
+    low, high = c_i - below - max(share.left, 0), c_i + above - min(share.left, 0)
+    order = np.argsort(noisiness, kind="stable")
+    needed = None
+    if shares.load > EASY_LOAD and abs(share.left) > share.half:
+        load = shares.load / (1 - 0.75 * min(shares.load, 1))  # Whitening hides part of it.
+        needed = int(float(f"{steps * load / (0.75 * EASY_LOAD):.2g}"))
+    return Split(
+        c_i=c_i,
+        c_i_interval=within_rank(c_i, low, high, rank),
+        gamma=1 - noisiness[order],
+        signal=shares.total.value - noise,
+        noise=noise,
+        mean=mean,
+        whitener=shares.whitener[:, order],
+        inputs=inputs,
+        trials=trials,
+        _errors=errors,
+        steps_needed=needed,
+    )
 
 
 def _require_repeats(contrasts: int) -> None:
