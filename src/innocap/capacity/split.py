@@ -121,7 +121,7 @@ class Split:
         """
         white, noisiness = self.whitener, 1 - self.gamma
         total, noise = (white.T @ each @ white for each in (self._errors.total, self._errors.noise))
-        variance = ((noise - (noisiness[:, None] + noisiness) / 2 * total) ** 2).sum(axis=0)
+        variance = ((noise - noisiness[:, None] * total) ** 2).sum(axis=0)
         # By perturbation theory each pair of directions is pushed apart by variance / gap.
         gaps = self.gamma[:, None] - self.gamma
         # Within a crowd of directions that cannot be told apart, small gaps are only chance.
