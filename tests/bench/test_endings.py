@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -41,7 +41,7 @@ def test_outputs_go_off_first_and_after_an_error(log):
 
 
 def test_ctrl_c_does_not_cut_the_last_turning_off_short(log, ctrl_c):
-    with connect(load_bench("sim-rlc-direct")) as connected:
+    with suppress(KeyboardInterrupt), connect(load_bench("sim-rlc-direct")) as connected:
 
         def impatient(line):
             signal.raise_signal(signal.SIGINT)
