@@ -67,6 +67,19 @@ def test_trigger_jitter_goes_and_the_responses_own_jitter_stays(tmp_path):
     assert c_i("shaky", reference="u", input="u") == pytest.approx(truth, rel=0.02)
 
 
+@pytest.mark.parametrize("taps", [1, 2, 3])
+def test_an_import_and_its_re_read_agree(tmp_path, taps):
+    drive, noise = tones(0, 0, 0.05), np.random.default_rng(0).normal(0, 0.3, (3, N.size))
+    u = np.stack([drive(N - delay) for delay in (0, 1.5, -2.4)])
+    np.savez(tmp_path / "a.npz", u=u, y=u + noise, fs=8000)
+    options = {"readout": "y", "reference": "u", "symbol_time": 1e-3}
+    direct = import_recordings(tmp_path / "a.npz", tmp_path / "a", taps=taps, **options)
+    other = import_recordings(tmp_path / "a.npz", tmp_path / "b", taps=4, **options)
+    (first,) = innocap.analyze(direct, tasks=False).points
+    (again,) = innocap.analyze(other, tasks=False, taps=taps).points
+    assert again.c_i == pytest.approx(first.c_i, rel=1e-9)
+
+
 def test_a_reference_that_does_not_repeat_is_an_error(tmp_path):
     np.save(tmp_path / "a.npy", [tones(seed, 0, 0.2)(N) for seed in (0, 0, 1)])
     with pytest.raises(InputError, match=r"does not repeat.*\(trial 2\)"):
@@ -155,3 +168,21 @@ def test_aligning_leaves_white_noise_and_its_c_i_as_they_were(tmp_path, band, no
     assert estimate(stored_trials(run)[1]).c_i == pytest.approx(
         truth, rel=0.012 + 0.05 * (noise < 0.1)
     )
+
+
+@pytest.mark.parametrize(
+    ("band", "ppm"), [((0, 0.4), 40), ((0, 0.4), 1500), ((0, 0.02), 300), ((0.045, 0.055), 9000)]
+)
+def test_a_clock_that_runs_at_another_speed_is_corrected(tmp_path, band, ppm):
+    drive, n = tones(0, *band), np.arange(12_000.0)
+    ratios, delays = 1 + 1e-6 * ppm * np.array([0, 1, -0.6, 0]), [0, 20.3, -7.5, 3.1]
+    u = np.stack([drive((n - delay) / ratio) for delay, ratio in zip(delays, ratios, strict=True)])
+    noise = np.random.default_rng(0).normal(0, 0.1, (2, *u.shape))
+    np.savez(tmp_path / "a.npz", u=u + noise[0] / 10, y=u + noise[1])
+    run = import_recordings(
+        tmp_path / "a.npz", tmp_path / "run", readout="y", reference="u", input="u"
+    )
+    point, x = stored_trials(run)
+    assert [record.ratio for record in point.records] == pytest.approx(ratios, abs=3e-6)
+    assert point.records[3].ratio == 1
+    assert estimate(x).c_i == pytest.approx(0.01 / (0.01 + u[0].var()), rel=0.03)

@@ -5,7 +5,9 @@ import sys
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat, wavfile
 
@@ -154,3 +156,94 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "nptdms", None)
     with pytest.raises(InputError, match=r"needs nptdms.*\.\[formats\]"):
         read_recording(tmp_path / "a.tdms")
+
+
+def matlab(parent, name, values, kind="double"):
+    dataset = parent.create_dataset(name, data=values)
+    dataset.attrs["MATLAB_class"] = np.bytes_(kind)
+    return dataset
+
+
+def test_matlab_73_struct_arrays_and_cells_are_opened_and_objects_are_not(tmp_path):
+    with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
+        rec = file.create_group("rec")
+        rec.attrs["MATLAB_class"] = np.bytes_("struct")
+        for field, values in {"u": U, "y": Y}.items():
+            parts = [matlab(file, f"#refs#/{field}{k}", values[None] + k).ref for k in range(2)]
+            rec.create_dataset(field, data=[parts], dtype=h5py.ref_dtype)
+        cell = file.create_dataset("cell", (2, 1), h5py.ref_dtype)
+        cell.attrs["MATLAB_class"] = np.bytes_("cell")
+        cell[:, 0] = [matlab(file, "#refs#/c", Y[None]).ref, cell.ref]
+        matlab(file, "T", np.uint32([[0xDD000000, 2, 1, 1, 1, 1]]), "table")
+        matlab(file, "fs", [[8000.0]])
+    dataset = read_recording(tmp_path / "a.mat")
+    assert list(dataset) == ["cell/0", "rec/0/u", "rec/0/y", "rec/1/u", "rec/1/y"]
+    np.testing.assert_array_equal(dataset["rec/1/y"], Y + 1)
+    assert dataset.sample_interval == INTERVAL
+    assert "T, which is a MATLAB table" in dataset.notes[0]
+
+
+def test_a_matlab_5_object_is_left_out(tmp_path):
+    def element(kind, data):
+        return np.uint32([kind, len(data)]).tobytes() + data + bytes(-len(data) % 8)
+
+    savemat(tmp_path / "handle.mat", {"h": np.uint32([0xDD000000, 2, 1, 1, 1, 1])})
+    handle = (tmp_path / "handle.mat").read_bytes()[128:]
+    names = b"".join(element(1, word) for word in (b"T", b"MCOS", b"table"))
+    opaque = element(14, element(6, np.uint32([17, 0]).tobytes()) + names + handle)
+    savemat(tmp_path / "a.mat", {"u": U})
+    (tmp_path / "a.mat").write_bytes((tmp_path / "a.mat").read_bytes() + opaque)
+    dataset = read_recording(tmp_path / "a.mat")
+    assert list(dataset) == ["u"]
+    assert "T, which is a MATLAB table" in dataset.notes[0]
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_netcdf_is_unpacked(tmp_path, version):
+    packing = {"scale_factor": 1e-3, "add_offset": 0.5, "_FillValue": U[20], "units": "V"}
+    since = {"units": "milliseconds since 2024-01-01"}
+    if version == 3:
+        time = ("time", np.arange(500.0), since)
+        xr.Dataset({"v": ("time", U, packing)}, {"time": time}).to_netcdf(
+            tmp_path / "a.nc", engine="scipy"
+        )
+    else:
+        with h5py.File(tmp_path / "a.nc", "w") as file:
+            file.create_dataset("time", data=np.arange(500)).attrs.update(since)
+            attributes = {k: v if k == "units" else [v] for k, v in packing.items()}
+            file.create_dataset("v", data=U).attrs.update(attributes)
+    dataset = read_recording(tmp_path / "a.nc")
+    np.testing.assert_allclose(dataset.v, np.where(U[20] == U, np.nan, U * 1e-3 + 0.5))
+    assert (dataset.v.units, dataset.sample_interval) == ("V", 1e-3)
+
+
+def test_each_group_has_its_own_rate_and_scale(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["fast/y"], file["slow/y"], file["slow/fs"] = Y, Y, 100
+        file["fast"].attrs["fs"] = 8000
+        file["fast/y"].attrs.update(YInc=0.5, YOrg=1.0)
+    dataset = read_recording(tmp_path / "a.h5")
+    assert [dataset[name].sample_interval for name in dataset] == [INTERVAL, 0.01]
+    np.testing.assert_array_equal(dataset["fast/y"], Y / 2 + 1)
+
+
+def test_tdms_whose_logger_stopped_is_read_with_a_note(tmp_path):
+    write_tdms(tmp_path / "a.tdms")
+    data = bytearray((tmp_path / "a.tdms").read_bytes())
+    last = data.rindex(b"TDSm")
+    data[last + 12 : last + 20] = b"\xff" * 8
+    (tmp_path / "a.tdms").write_bytes(data)
+    dataset = read_recording(tmp_path / "a.tdms")
+    np.testing.assert_array_equal(dataset.to_dataarray(), [U, Y])
+    assert "did not close" in dataset.notes[0]
+
+
+@pytest.mark.parametrize("index", ["dates", "seconds"])
+def test_parquet(tmp_path, index):
+    time = pd.Index(np.arange(500) * INTERVAL, name="Time (s)")
+    if index == "dates":
+        time = pd.date_range("2024-01-01", periods=500, freq="125us", tz="UTC")
+    pd.DataFrame({"u (mV)": U * 1e3, "y": Y, "who": "me"}, time).to_parquet(tmp_path / "a.parquet")
+    dataset = read_recording(tmp_path / "a.parquet")
+    np.testing.assert_allclose(dataset[["u", "y"]].to_dataarray(), [U, Y])
+    assert (len(dataset), dataset.sample_interval) == (2, INTERVAL)

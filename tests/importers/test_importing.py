@@ -1,5 +1,8 @@
 """From files to a run: the stored trials must be the very samples that were asked for."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -117,12 +120,13 @@ def test_an_index_picks_and_names_channels_and_complex_ones_split():
     assert features == ("z[:,1,2] I", "z[:,1,2] Q", "z[:,2,2] I", "z[:,2,2] Q")
 
 
-def test_segments_of_one_file_are_periods():
+@pytest.mark.parametrize("period", [None, 50])
+def test_a_time_axis_that_starts_again_begins_a_trial(period):
     time = np.tile(np.arange(50) * 1e-3, 3)
     np.savetxt("a.csv", np.c_[time, X[0].reshape(150, 2)], "%.17g", header="time a b")
     with pytest.raises(InputError, match=r"jumps at sample 50 \(line 52\).*--period 50"):
-        stored("a.csv", readout="a,b")
-    np.testing.assert_array_equal(stored("a.csv", readout="a,b", period=50)[0], X[:1])
+        stored("a.csv", readout="a,b", period=30)
+    np.testing.assert_array_equal(stored("a.csv", readout="a,b", period=period)[0], X[:1])
 
 
 def test_stop_makes_lengths_equal():
@@ -227,3 +231,31 @@ def test_wildcards_that_no_shell_expanded_name_the_files(tmp_path):
         np.savez(folder / name, y=np.arange(9.0) ** 2)
     run = import_recordings(folder / "t*.npz", tmp_path / "run", readout="y")
     assert open_run(run).header.source["files"] == [str(folder / f"t{n}.npz") for n in (9, 10)]
+
+
+def test_a_name_with_brackets_means_that_file():
+    table("trial1.csv", a=X[0, 0, :, 0])
+    with pytest.raises(InputError, match=r"trial\[1\].csv does not exist"):
+        stored("trial[1].csv", readout="a")
+    table("trial[1].csv", a=A)
+    np.testing.assert_array_equal(stored("trial[1].csv", readout="a")[0].ravel(), A)
+
+
+def test_a_copy_of_a_capture_is_no_repeat():
+    files = trial_files()
+    shutil.copy(files[1], "run1 (copy).csv")
+    with pytest.raises(InputError, match=r"run1.csv and run1 \(copy\).csv .* copies"):
+        stored("run*.csv", readout="a")
+
+
+def test_a_file_that_is_held_for_a_moment_is_waited_for(monkeypatch):
+    files, refusals, opened = trial_files(), [PermissionError(13, "held")] * 3, Path.open
+
+    def held(path, *arguments, **keywords):
+        if path.name == files[1] and refusals:
+            raise refusals.pop()
+        return opened(path, *arguments, **keywords)
+
+    monkeypatch.setattr(Path, "open", held)
+    assert_stored(files, X[:1], U[:1], readout="a,b", input="u")
+    assert not refusals

@@ -1,6 +1,12 @@
 """Text exports, in the shapes that instruments and people give them."""
 
+import bz2
+import gzip
+import lzma
+import zipfile
+
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -252,8 +258,7 @@ def spoilt(row, line):
         (PLAIN[: PLAIN.rindex(",")], "truncated: line 61"),
         (PLAIN[: PLAIN.rindex("e")], "truncated: line 61"),
         ("Record Length,100\n" + PLAIN, "truncated: it stops at line 62, after 60 of the 100"),
-        (PLAIN.encode("utf-16"), "UTF-16"),
-        (PLAIN.replace("(s)", "(µs)").encode("cp1252"), "not UTF-8"),
+        (PLAIN.encode("utf-16-le"), "is not text"),
         (PLAIN.replace("Time (s)", '"Time\n(ms)"'), "several lines"),
         ("Time (s),Channel 1 (V)\n", "two rows of numbers"),
         ("time,y\n", "no rows of numbers"),
@@ -303,3 +308,107 @@ def test_other_makers_headers(tmp_path, header, row):
     recording = read_recording(tmp_path / "a.csv")
     assert (list(recording), recording.sample_interval) == (["CH1"], pytest.approx(0.002))
     np.testing.assert_allclose(recording["CH1"], np.arange(99) % 7 / 8)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("names", [["a", "b"], ["Tensão", "Düse"], ["é", "T °C"]])
+def test_encodings(read, encoding, names):
+    text = "Zeit (µs);{} (V);{} (V)\r\n".format(*names) + rows("{us:.0f};{a};{b}").replace(".", ",")
+    assert_holds(read(text.encode(encoding)), names)
+
+
+@pytest.mark.parametrize("suffix", [".gz", ".bz2", ".xz", ".zip"])
+def test_compressed_text(tmp_path, suffix):
+    path = tmp_path / f"a.csv{suffix}"
+    if suffix == ".zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("a.csv", PLAIN)
+    else:
+        path.write_bytes({".gz": gzip, ".bz2": bz2, ".xz": lzma}[suffix].compress(PLAIN.encode()))
+    assert_holds(read_recording(path), CH)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="truncated"):
+        read_recording(path)
+
+
+def test_a_workbook_reads_as_its_text_would(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Bench 2, after the repair"])
+    sheet = book.create_sheet("first")
+    for row in [["Run 3"], [], ["Time (s)", "CH1 (V)", "CH2 (V)"], *np.c_[TIME, A, B].tolist()]:
+        sheet.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert_holds(read_recording(tmp_path / "a.xlsx"), CH)
+    book.copy_worksheet(sheet).title = "second"
+    book.save(tmp_path / "a.xlsx")
+    assert list(read_recording(tmp_path / "a.xlsx"))[1:3] == ["first/CH2", "second/CH1"]
+    sheet["B9"] = "overload"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="sheet first, line 9: 'overload'"):
+        read_recording(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("title", "unit", "gain"), [("Waveform Data", "V", 0.008), ("CH2", None, 1)]
+)
+def test_codes_are_scaled_or_else_not_called_volts(read, title, unit, gain):
+    codes = (A * 50).round().astype(int)
+    settings = "Source,CH2,\nVertical Units,V,\nVertical Scale,2.000E-01,\nSampling Period,2E-06,\n"
+    dataset = read(f"{settings}{title},\n" + "".join(f"{code},\n" for code in codes))
+    np.testing.assert_allclose(dataset.CH2, codes * gain)
+    assert (dataset.CH2.attrs.get("units"), dataset.sample_interval) == (unit, INTERVAL)
+
+
+def test_a_meters_buffer_has_its_units_in_columns(read):
+    header = "Style,Standard\nCount,60\nIndex,Reading,Unit,Math,Value,Unit\n"
+    dataset = read(header + rows("{n},{a},Amp DC,F,{b},Volt DC"))
+    assert {name: dataset[name].units for name in dataset} == {"Reading": "A", "Value": "V"}
+
+
+@pytest.mark.parametrize("count", [4, ROWS])
+def test_labview_channels_that_hold_nothing(read, count):
+    header = (
+        f"LabVIEW Measurement\nSeparator\tTab\n***End_of_Header***\n\nChannels\t4\n"
+        f"Samples\t0\t{count}\t0\t{count}\nX0\t0.0\t0.0\t0.0\t0.0\nDelta_X\t1.0\t2E-6\t1.0\t2E-6\n"
+        "***End_of_Header***\nX_Value\tSpare\tDrive\tSpare 1\tResponse\tComment\n"
+    )
+    dataset = read(header + "".join(rows("\t\t{a}\t\t{b}").splitlines(keepends=True)[:count]))
+    np.testing.assert_array_equal(
+        dataset[["Drive", "Response"]].to_dataarray(), [A[:count], B[:count]]
+    )
+    assert dataset.sample_interval == INTERVAL
+
+
+def test_qcodes_names_and_sweeps(read):
+    header = '# rep_set\ttime_set\tdmm_v\n# "Repeat"\t"Time"\t"Voltage"\n# 3\t60\n'
+    dataset = read(header + "\n".join(rows(str(k) + "\t{t:.6f}\t{a}") for k in range(3)))
+    assert (list(dataset), dataset.sample_interval) == (["rep_set", "time_set", "dmm_v"], INTERVAL)
+    np.testing.assert_array_equal(dataset.dmm_v[dataset.segment == 2], A)
+
+
+@pytest.mark.parametrize("pause", [0, 10**9])
+def test_a_lock_in_writes_a_line_for_each_field_of_each_chunk(read, pause):
+    lines = ["chunk;timestamp;size;fieldname" + ";" * ROWS]
+    for k in range(2):
+        ticks = 10**9 + 60_000 * (np.arange(ROWS) + k * ROWS) + k * pause
+        for name, values in {"timestamp": ticks, "x": A + k, "auxin0": B}.items():
+            lines.append(";".join(map(str, [k, ticks[-1], ROWS, name, *values])))
+    dataset = read("\n".join([*lines, ""]))
+    assert (list(dataset), dataset.attrs.get("sample_interval")) == (["x", "auxin0"], None)
+    np.testing.assert_array_equal(dataset.x, np.r_[A, A + 1])
+    assert ("segment" in dataset.coords) == bool(pause)
+
+
+def test_named_channels_along_the_lines(read):
+    lines = {"time (s)": np.arange(120) * INTERVAL, "CH1": np.r_[A, B], "CH2": np.r_[B, A]}
+    dataset = read("".join(",".join(map(str, [name, *x])) + "\n" for name, x in lines.items()))
+    assert (list(dataset), dataset.sample_interval) == (CH, INTERVAL)
+    np.testing.assert_array_equal(dataset.CH2, np.r_[B, A])
+
+
+@pytest.mark.parametrize("last", ["5.25e-0", "5.25e-", "5.25", "5"])
+def test_a_last_number_that_has_lost_its_exponent_is_refused(read, last):
+    text = "u,y\n" + "".join(f"{a:g},{b / 100:g}\n" for a, b in zip(A, B, strict=True))
+    with pytest.raises(InputError, match="truncated: line 62"):
+        read(f"{text}0.5,{last}")
+    assert read(f"{text}0.5,5.25e-05").y[-1] == 5.25e-5

@@ -2,6 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
@@ -82,6 +83,10 @@ def test_pieces_join_to_the_whole(cuts):
         (np.ones(9, complex), {}, "real samples"),
         (np.r_[np.zeros(5000), np.nan, np.zeros(5000)], {}, r"NaN.*\(5000,\)"),
         (np.r_[np.zeros(5001), np.inf], {}, "infinity"),
+        (np.ma.masked_equal(np.arange(9), 4), {}, r"masked.*\(4,\)"),
+        ([np.ones(9), np.ma.masked_equal(np.arange(9), 4)], {}, "masked"),
+        (xr.DataArray(np.ones((9, 2)), dims=["a", "b"]), {}, "dimensions a, b"),
+        (xr.DataArray(np.ones((9, 2))).to_pandas(), {}, "DataFrame"),
         (np.ones(9), {"cutoff": 12e3}, "aliases"),
         (np.ones(9), {"carrier": 4e3}, "offset"),
         (np.ones(9), {"carrier": 6e5}, "rate above"),
@@ -93,3 +98,10 @@ def test_pieces_join_to_the_whole(cuts):
 def test_bad_input_is_named(y, change, cause):
     with pytest.raises(InnocapError, match=cause):
         demodulate(y, **SETTINGS | change)
+
+
+@pytest.mark.parametrize("name", ["time", "sample"])
+def test_a_named_time_dimension_may_lie_anywhere(name):
+    y = np.random.default_rng(0).normal(size=(2, 3000))
+    named = xr.DataArray(y.T, dims=[name, "channel"])
+    np.testing.assert_array_equal(demodulate(named, **SETTINGS), demodulate(y, **SETTINGS))

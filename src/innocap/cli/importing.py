@@ -16,7 +16,9 @@ def import_files(
     context: typer.Context,
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="CSV or text, TDMS, MATLAB, HDF5, NumPy or WAV."),
+        typer.Argument(
+            metavar="FILE...", help="Tables, arrays, SPICE results or scopes' own files."
+        ),
     ],
     out: Annotated[Path, _option("RUN.zarr", "The new run.")],
     readout: Annotated[
@@ -28,7 +30,7 @@ def import_files(
     reference: Annotated[str | None, _option("NAME", "Align the trials on this channel.")] = None,
     period: Annotated[int | None, _option("SAMPLES", "Each period is a trial.")] = None,
     skip_periods: Annotated[int | None, _option("N", "Leave out the first periods.")] = None,
-    rate: Annotated[str | None, _option("HZ", "The sample rate, if no file gives it.")] = None,
+    rate: Annotated[str | None, _option("HZ", "The sample rate, if no file gives one.")] = None,
     start: Annotated[int | None, _option("SAMPLE", "The first sample to use, from 0.")] = None,
     stop: Annotated[int | None, _option("SAMPLE", "Use samples before this one only.")] = None,
     axes: Annotated[
@@ -41,10 +43,17 @@ def import_files(
     taps: Annotated[int | None, _option("N", "Instants read in each symbol.")] = None,
     carrier: Annotated[str | None, _option("HZ", "Demodulate to I and Q.")] = None,
     cutoff: Annotated[str | None, _option("HZ", "Of the I/Q filter; carrier / 4.")] = None,
+    trim: Annotated[
+        bool,
+        typer.Option(
+            "--trim", help="Cut trials to the shortest, and leave out steps that any lacks."
+        ),
+    ] = False,
 ) -> None:
     """Turn recordings from other programs into a run.
 
-    Trials are the files (in natural order), the periods of a record, or an axis of an array.
+    Trials are the files (in natural order), the segments or periods of a record, or an axis
+    of an array.
     """
     from innocap.importers import import_recordings
 

@@ -1,19 +1,19 @@
 """Cut captures into trials, which must agree in channels, length and rate, and have no gaps."""
 
-import math
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 
-from innocap.config.units import spell
 from innocap.errors import InputError
+from innocap.importers.captures import Captures, each, members
 from innocap.importers.options import Axis, ImportOptions
-from innocap.importers.recording import Array
 from innocap.importers.selection import ORDER, FileSet, Pick, Picks, counted, listing
+from innocap.importers.timebase import Array
 
 MOST_INPUT_CHANGE = 0.1
 """Between two trials of one input, as `input_change` measures it."""
@@ -25,6 +25,7 @@ Named = tuple[Array, list[str]]
 class RawTrial:
     """The samples of one trial, as its files hold them."""
 
+    path: Path
     origin: str
     """The file, and the place in it."""
     index: int
@@ -59,7 +60,7 @@ class Cut:
         length = options.period or stop - options.first
         if stop > total or not 0 < length <= stop - options.first:
             raise InputError(
-                f"{lead} ends at {lead.recording.place(total - 1)}, so it has no whole trial from "
+                f"{lead} ends at {lead.place(total - 1)}, so it has no whole trial from "
                 f"sample {options.first} to {stop}; check --start, --stop, --period and "
                 "--skip-periods"
             )
@@ -90,7 +91,9 @@ class Cut:
                 raise _unequal_lengths(pick, count, str(self.lead), self.total)
             window = range(count)
         values = values[..., window.start : window.stop]
-        _require_no_gaps(pick, values, names, window.start)
+        # A missing symbol would spoil every step that remembers it, so it cannot be left out.
+        if not self.options.trim or len(window) < self.length:
+            _require_no_gaps(pick, values, names, window.start)
         if not self.options.rate:
             _require_no_jumps(pick, window, self.length)
         return values.astype(np.float32 if values.dtype == np.float32 else float, copy=False), names
@@ -109,22 +112,32 @@ class Cutter:
 
     def __init__(self, files: FileSet, options: ImportOptions) -> None:
         self.files, self.options = files, options
-        if not options.axes and (axes := _evident_axes(files, options)):
-            self.options = options.model_copy(update={"axes": axes})
+        self.captures = Captures(files, options)
+        if not options.axes and (axes := _evident_axes(self.captures, options)):
+            self.options = self.captures.options = options.model_copy(update={"axes": axes})
             taken = f"took --axes {','.join(axes)}, since the array repeats along that trial axis"
             files.note(taken, *files.paths)
         self.names: dict[str, list[str]] = {}
         """The channels of each role: readout, input and reference."""
         self.length = 0
-        self.rate = options.rate
+        self.trimmed = 0
+        """The most samples that --trim took off the end of a record."""
         self._measured = ""
-        self._timed = ""
+        self._shortest = sys.maxsize
+        if options.trim and not options.period:
+            self._shortest = min(map(self._shared_length, self.captures))
+
+    @property
+    def rate(self) -> float | None:
+        return self.captures.rate
 
     def __iter__(self) -> Iterator[RawTrial]:
         seen: Counter[tuple[int, int]] = Counter()
         inputs: dict[tuple[int, int, int], int] = {}
         drives: list[Array] = []
-        for capture in self.files:
+        for capture in self.captures:
+            if self.options.trim:
+                capture = self._trimmed(capture)
             cut = self._cut(capture)
             arrays = self._arrays(capture, cut)
             counts = (*arrays["readout"].shape[:2], len(cut.window) // cut.length)
@@ -137,6 +150,7 @@ class Cutter:
                 group, repeat = divmod(seen[row], self.options.repeats or sys.maxsize)
                 seen[row] += 1
                 yield RawTrial(
+                    cut.lead.recording.path,
                     _origin(cut, place, counts),
                     inputs.setdefault((*row, group), len(inputs)),
                     repeat,
@@ -158,8 +172,28 @@ class Cutter:
             and not options.repeats
         )
 
+    def _shared_length(self, capture: Picks) -> int:
+        """Of the shortest record. An input of symbols, or of one period, is meant to be shorter."""
+        longest, options = self.captures.length(capture["readout"][0][0]), self.options
+        lengths = []
+        for role, pick in members(capture):
+            count = self.captures.length(pick)
+            meant = count == options.period or (options.symbol_time and count <= longest / 2)
+            if role != "input" or not meant:
+                lengths.append(count)
+        return min(lengths)
+
+    def _trimmed(self, capture: Picks) -> Picks:
+        length = min(self._shortest, self._shared_length(capture))
+
+        def trimmed(pick: Pick) -> Pick:
+            spare = self.captures.length(pick) - length
+            self.trimmed = max(self.trimmed, spare)
+            return self.captures.part(pick, 0, length) if spare > 0 else pick
+
+        return each(capture, trimmed)
+
     def _cut(self, capture: Picks) -> Cut:
-        self._time(capture)
         lead = capture["readout"][0][0]
         cut = Cut.of(lead, self.options, self.rate)
         if not self.length:
@@ -198,24 +232,6 @@ class Cutter:
             arrays[role] = np.broadcast_to(values, (inputs, trials, *values.shape[2:]))
         return arrays
 
-    def _time(self, capture: Picks) -> None:
-        """Take the rate from the files, which must agree. An input of symbols has its own."""
-        roles = [role for role in capture if role != "input" or not self.options.symbol_time]
-        for pick in (pick for role in roles for group in capture[role] for pick in group):
-            recording = pick.recording
-            if not (interval := recording.channels[pick.name].interval or recording.interval):
-                continue
-            if not self.rate:
-                self.rate, self._timed = float(f"{1 / interval:.11g}"), str(pick)
-            if math.isclose(self.rate * interval, 1, rel_tol=0.01):
-                continue
-            if not self.options.rate:
-                raise InputError(
-                    f"{pick} is sampled at {spell(1 / interval, 'S/s')}, and {self._timed} at "
-                    f"{spell(self.rate, 'S/s')}; import recordings of one rate"
-                )
-            self.files.note(f"--rate overrides {spell(1 / interval, 'S/s')}", recording.path)
-
 
 def input_change(first: Array, other: Array) -> float:
     """The share of variance by which two (steps, channels) differ; 1 if they are independent."""
@@ -226,9 +242,9 @@ def input_change(first: Array, other: Array) -> float:
     return float(np.max(difference / np.where(variance > 0, variance, np.inf)))
 
 
-def _evident_axes(files: FileSet, options: ImportOptions) -> tuple[Axis, ...]:
+def _evident_axes(found: Captures, options: ImportOptions) -> tuple[Axis, ...]:
     """The axes of an array whose rows show themselves to be trials, and not channels."""
-    captures = iter(files)
+    captures = iter(found)
     capture = next(captures)
     readout = capture["readout"][0][0]
     if readout.values.ndim < 2:
@@ -250,6 +266,7 @@ def _as_trials(pick: Pick) -> tuple[list[Axis], Array]:
     """The axes of a table of trials, and the `input_change` of each pair of its first ones."""
     axes: list[Axis] = ["trial" if axis == "channel" else axis for axis in pick.axes(())]
     rows = np.moveaxis(pick.values, axes.index("trial"), 0)[:8, : 2**18] * 1.0
+    rows = rows[:, np.isfinite(rows).reshape(*rows.shape[:2], -1).all(axis=(0, 2))]
     return axes, np.array([input_change(*pair) for pair in combinations(rows, 2)])
 
 
@@ -262,15 +279,16 @@ def _one_trial(values: Array, cut: Cut, row: int, trial: int, period: int) -> Ar
 def _origin(cut: Cut, place: tuple[int, ...], counts: tuple[int, ...]) -> str:
     row, trial, period = place
     parts = f"input {row}", f"trial {trial}", f"period {period + cut.options.skip_periods}"
-    where = ", ".join(part for part, count in zip(parts, counts, strict=True) if count > 1)
+    named = [part for part, count in zip(parts, counts, strict=True) if count > 1]
+    where = ", ".join([f"segment {cut.lead.segment}"] * (cut.lead.segment is not None) + named)
     return f"{cut.lead.recording.path} ({where})" if where else str(cut.lead.recording.path)
 
 
 def _unequal_lengths(pick: Pick, count: int, other: str, expected: int) -> InputError:
     return InputError(
         f"unequal lengths: {pick} has {count:,} samples, ending at "
-        f"{pick.recording.place(count - 1)}, and {other} has {expected:,}; leave out a truncated "
-        f"file, or keep what they share with --stop {min(count, expected)}"
+        f"{pick.place(count - 1)}, and {other} has {expected:,}; leave out a truncated "
+        f"file, or keep what they share with --trim (or --stop {min(count, expected)})"
     )
 
 
@@ -289,16 +307,18 @@ def _require_no_gaps(pick: Pick, values: Array, names: list[str], first: int) ->
     where = f"input {row}, " * (len(values) > 1) + f"trial {trial}, " * (values.shape[1] > 1)
     raise InputError(
         f"{pick.recording.path}: {names[channel]} has a gap of {gap:,} NaN, empty or over-range "
-        f"values from {where}{pick.recording.place(first + sample)}; leave out that channel or "
-        "file, or cut the gap off with --start or --stop"
+        f"values from {where}{pick.place(first + sample)}; leave out that channel or "
+        "file, cut the gap off with --start or --stop, or give --trim, which leaves those steps "
+        "out of every trial"
     )
 
 
 def _require_no_jumps(pick: Pick, window: range, length: int) -> None:
-    for jump in pick.recording.jumps:
+    for jump in sorted({*pick.clock.jumps, *pick.clock.segments}):
         if jump in window and (jump - window.start) % length:
             raise InputError(
-                f"{pick.recording.path}: the time axis jumps at {pick.recording.place(jump)}, so "
+                f"{pick.recording.path}: the time axis jumps at {pick.place(jump)}, so "
                 f"rows are missing or a new segment begins. For segments give --period {jump}; "
-                "to take the rows as evenly spaced give --rate"
+                "to leave missing rows out of every trial give --trim; to take the rows as evenly "
+                "spaced give --rate"
             )

@@ -1,5 +1,6 @@
 """Turn other programs' files into a run."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,16 +12,20 @@ import numpy as np
 
 from innocap import config, disk
 from innocap.config.units import spell
+from innocap.errors import InputError
 from innocap.importers.cutting import Cutter, RawTrial
 from innocap.importers.options import ImportOptions
 from innocap.importers.recording import unused
 from innocap.importers.selection import FileSet, counted, listing
-from innocap.importers.steps import Aligner, Steps, Symbols
+from innocap.importers.steps import Aligner, Steps, Symbols, Timing, mended
+from innocap.importers.timebase import Array
 from innocap.progress import progress
 from innocap.store import Header, ReadoutSet, Record, Row, RunWriter, Sampling
 
 _BATCH_BYTES = 2**25
 _LEAST_HELD = 0.9
+_ALIKE_BY_CHANCE = 16
+"""Samples. Readouts that are shorter may agree without being copies."""
 
 Location = str | PathLike[str]
 
@@ -58,14 +63,21 @@ def import_recordings(
     """Store recordings as a run at `out`, which must be new. A failure leaves nothing behind.
 
     `options` are those of `innocap import`, with underscores: input, reference, period,
-    skip_periods, start, stop, axes, repeats, rate, symbol_time, carrier, cutoff and taps.
+    skip_periods, start, stop, axes, repeats, rate, symbol_time, carrier, cutoff, taps and trim.
     """
     chosen = config.validate(ImportOptions, {"readout": readout, **options}, "import")
-    paths = [Path(files)] if isinstance(files, str | PathLike) else list(map(Path, files))
-    with disk.draft(out) as folder:
+    try:
+        paths = [Path(files)] if isinstance(files, str | PathLike) else list(map(Path, files))
+        target = Path(out)
+    except TypeError:
+        raise InputError(
+            "import_recordings takes the paths of files and of the new run; give arrays "
+            "to innocap.analyze"
+        ) from None
+    with disk.draft(target) as folder:
         job = _Import(Cutter(FileSet(paths, chosen), chosen))
         job.write(folder)
-    return job.summary(Path(out))
+    return job.summary(target)
 
 
 class _Import:
@@ -74,28 +86,67 @@ class _Import:
     def __init__(self, trials: Cutter) -> None:
         self.trials, self.options = trials, trials.options
         self.aligner = Aligner()
-        self.shifts: list[float] = []
+        self.timings: list[Timing] = []
         self.counts: Counter[int] = Counter()
-        lengths = set()
-        for trial in trials:
-            self.shifts.append(self.aligner.shift(trial))
-            self.counts[trial.index] += 1
-            lengths.add(trials.length if trial.input is None else trial.input.shape[1])
-        self.steps = Steps.fit(self.options, trials.rate, trials.length, self.shifts, min(lengths))
+        self._digests: dict[bytes, tuple[Path, str]] = {}
+        lengths, gapped = set(), []
+        with progress("checking") as report:
+            for trial, gaps in self._mended():
+                report(trials.files.share_before(trial.path))
+                self._require_new(trial)
+                self.timings.append(self.aligner.timing(trial))
+                self.counts[trial.index] += 1
+                lengths.add(trials.length if trial.input is None else trial.input.shape[1])
+                if gaps is not None:
+                    gapped.append((gaps, self.timings[-1]))
+        self.steps = Steps.fit(self.options, trials.rate, trials.length, self.timings, min(lengths))
+        self.left_out = self._steps_with_gaps(gapped)
         self.symbols = Symbols(self.steps)
         self.channels = _distinct(trials.names.get("reference", []) + trials.names["readout"])
         self.features = self.steps.features(self.channels[bool(self.options.reference) :])
 
+    def _mended(self) -> Iterator[tuple[RawTrial, Array | None]]:
+        return (mended(trial) if self.options.trim else (trial, None) for trial in self.trials)
+
+    def _require_new(self, trial: RawTrial) -> None:
+        """Two files with the same readout are one capture, which would show no noise at all."""
+        if len(self.trials.files.paths) == 1 or trial.readout.size < _ALIKE_BY_CHANCE:
+            return
+        digest = hashlib.sha1(trial.readout.tobytes(), usedforsecurity=False).digest()
+        path, origin = self._digests.setdefault(digest, (trial.path, trial.origin))
+        if path != trial.path:
+            raise InputError(
+                f"{trial.origin} and {origin} hold the very same readout, so they are copies of "
+                "one capture and would count as a perfect repeat; leave one out. (A readout with "
+                "no noise at all has C_i = 0, and one trial gives its task capacities.)"
+            )
+
+    def _steps_with_gaps(self, gapped: list[tuple[Array, Timing]]) -> Array:
+        """The numbers of the steps that some trial lacks."""
+        touched = [np.flatnonzero(self.steps.touched(*each)) for each in gapped]
+        steps = np.unique(np.concatenate([np.zeros(0, int), *touched]))
+        if 2 * steps.size > self.steps.count:
+            raise InputError(
+                f"--trim would leave out {steps.size:,} of {self.steps.count:,} steps, since "
+                "each that any trial lacks goes from all; leave out the channels or files with "
+                "the most gaps"
+            )
+        return steps
+
     def write(self, folder: Path) -> None:
         options, rate = self.options, self.trials.rate
-        source = {
+        source: dict[str, Any] = {
             "files": list(map(str, self.trials.files.paths)),
             "options": options.model_dump(mode="json", exclude_defaults=True),
             "notes": self._notes(),
         }
+        if self.left_out.size or self.trials.trimmed:
+            runs = np.split(self.left_out, np.flatnonzero(np.diff(self.left_out) > 1) + 1)
+            spans = [[int(run[0]), int(run[-1]) + 1] for run in runs if run.size]
+            source["left_out"] = {"steps": spans, "samples_trimmed": self.trials.trimmed}
         reference = self.channels[0] if options.reference else None
         header = Header(
-            tuple(self.channels), reference, len(self.shifts), None, None, {}, "", source
+            tuple(self.channels), reference, len(self.timings), None, None, {}, "", source
         )
         step_time = options.symbol_time or (1 / rate if rate else None)
         with RunWriter.create(folder, header) as writer, progress("storing") as report:
@@ -105,23 +156,37 @@ class _Import:
                 ReadoutSet("imported", tuple(self.features), options.taps, options.filter_cutoff),
             )
             batch: list[Row] = []
-            for done, (trial, shift) in enumerate(zip(self.trials, self.shifts, strict=True)):
-                report(done / len(self.shifts))
+            for done, (trial, gaps) in enumerate(self._mended()):
+                report(done / len(self.timings))
                 if len(batch) * trial.readout.nbytes > _BATCH_BYTES:
                     writer.extend(point, batch)
                     batch = []
-                self.symbols.add(trial, shift)
-                batch.append(self._row(trial, shift))
+                timing = self.timings[done]
+                self.symbols.add(
+                    trial, timing, None if gaps is None else self.steps.touched(gaps, timing)
+                )
+                batch.append(self._row(trial, timing))
             writer.extend(point, batch, self.symbols.real())
 
-    def _row(self, trial: RawTrial, shift: float) -> Row:
-        """Raw samples are kept only where they are more than the readout itself."""
-        codes = trial.readout if self.steps.interpolates else None
-        if trial.reference is not None:
+    def _row(self, trial: RawTrial, timing: Timing) -> Row:
+        """Raw samples are kept where they are more than the readout, and none was filled in."""
+        readout, codes = self.steps.readout(trial.readout, timing), None
+        if self.left_out.size:
+            readout = readout.copy()
+            readout[self.left_out] = np.nan
+        elif trial.reference is not None:
             codes = np.concatenate([trial.reference, trial.readout])
-        start = self.steps.start(shift) if self.steps.interpolates else 0.0
-        record = Record("trial", trial.index, repeat=trial.repeat, start=start, note=trial.origin)
-        return record, codes, self.steps.readout(trial.readout, shift)
+        elif self.steps.interpolates:
+            codes = trial.readout
+        record = Record(
+            "trial",
+            trial.index,
+            repeat=trial.repeat,
+            start=self.steps.start(timing) if self.steps.interpolates else 0.0,
+            ratio=timing.ratio,
+            note=trial.origin,
+        )
+        return record, codes, readout
 
     def summary(self, out: Path) -> Imported:
         trials, steps, rate = self.trials, self.steps, self.trials.rate
@@ -140,10 +205,10 @@ class _Import:
         facts += [("checked", text) for text in self._checks()]
         facts += [("note", text) for text in self._notes()]
         facts.append(("wrote", str(out)))
+        shifts = tuple(timing.shift for timing in self.timings)
         return Imported(
-            out, inputs, repeats, steps.count, tuple(self.features), rate, tuple(self.shifts),
-            tuple(facts),
-        )  # fmt: skip
+            out, inputs, repeats, steps.count, tuple(self.features), rate, shifts, tuple(facts)
+        )
 
     def _checks(self) -> Iterator[str]:
         if max(self.counts.values()) == 1:
@@ -153,10 +218,13 @@ class _Import:
             )
             return
         if self.options.reference:
+            shifts = [timing.shift for timing in self.timings]
             yield (
-                f"aligned by {min(self.shifts):+.3f} to {max(self.shifts):+.3f} samples; the "
+                f"aligned by {min(shifts):+.3f} to {max(shifts):+.3f} samples; the "
                 f"references correlate by {self.aligner.worst_match:.4f} or more"
             )
+            if any(ppm := [1e6 * (timing.ratio - 1) for timing in self.timings]):
+                yield f"corrected clocks that differ by {min(ppm):+.4g} to {max(ppm):+.4g} ppm"
         if self.options.input:
             yield f"the input repeats to within {self.symbols.largest_change:.2g} of its variance"
         elif not self.options.reference:
@@ -174,6 +242,13 @@ class _Import:
             notes.append(
                 f"left out {counted(steps.skipped, 'step')} at the start of each trial and "
                 f"{lost - steps.skipped} at its end, where shifts and filters run off the record"
+            )
+        if trimmed := self.trials.trimmed:
+            notes.append(f"cut up to {counted(trimmed, 'sample')} off records, to equal lengths")
+        if self.left_out.size:
+            notes.append(
+                f"left {self.left_out.size:,} of {steps.count:,} steps out of every trial, since "
+                f"some trial lacks them: {listing(self.left_out.tolist(), 8)}"
             )
         if len(set(self.counts.values())) > 1:
             notes.append(

@@ -10,7 +10,7 @@ _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3, "u": 1e-6, "μ": 1e-6, "n": 1e-9, "p"
 _PREFIX_WORDS = {"kilo": "k", "milli": "m", "micro": "u", "nano": "n", "pico": "p"}
 _SPELLINGS = {"s": "s|secs?|seconds?", "V": "v|volts?", "A": "a|amps?|amperes?"}
 _LONGEST_NAME = 200
-_LONG_TIMES = {"min": 60.0, "h": 3600.0}
+_LONG_TIMES = {"min": 60.0, "minutes": 60.0, "h": 3600.0, "hours": 3600.0, "days": 86400.0}
 # Outside brackets a unit must be spelt exactly, or the names PV and MV would be units.
 _EXACT = r"(?-i:[muμnpk][VAs])"
 _UNIT_IN_HEADING = [
@@ -21,8 +21,8 @@ _UNIT_IN_HEADING = [
     r"(?P<name>ch\d+)(?P<unit>m?v)",
     rf"(?P<name>(?P<unit>{_EXACT}|\w{{3,}}))",
 ]
-_TIME = r"(time|zeit|temps|tiempo|tempo)( ?(tags|stamp|axis|values?)\b.*)?|x.?(axis|value)"
-_COUNTER = r"[txn]|index|samples?|sequence|nr|no\.?|"
+_TIME = r"(time|zeit|temps|tiempo|tempo)([ _]?(tags|stamp|axis|values?)\b.*)?|x.?(axis|value)"
+_COUNTER = r"[txn#]|index|samples?|sequence|nr|no\.?|"
 
 _INTERVAL = (
     r"(sampl(e|ing)|time|[txh])(interval|period|inc|increment|step)|delta[xt]|dt|(wf)?increment"
@@ -30,6 +30,7 @@ _INTERVAL = (
 _RATE = r"(sampl(e|ing)|acquisition|scan)(rate|frequency|freq)|fs|fps"
 _LENGTH = r"(record|memory)length|samples|points"
 SOURCE = r"source|tracename"
+VERTICAL_SCALE = r"verticalscale"
 VERTICAL_UNIT = r"(v|y|vertical)units?|yunitlabel"
 _QUANTITY = r"(?:\w+:)?\s*([-+]?\d+\.?\d*(?:e[-+]?\d+)?)\s*([^\s,;]*)(?:[\s,;]+[a-z(].*)?"
 _RATE_PREFIXES = {"": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
@@ -48,6 +49,18 @@ class Heading:
     name: str
     unit: Unit | None = None
     label: str = ""
+    dated: bool = False
+    """Whether the column holds dates or times of day."""
+
+    @property
+    def leaf(self) -> str:
+        """The name without the groups that it lies in."""
+        return self.name.rpartition("/")[2]
+
+    @property
+    def spells_seconds(self) -> bool:
+        """Whether the whole name is a unit, as "Second" is. It may as well name a channel."""
+        return self.in_seconds and known_unit(self.name) is not None
 
     @property
     def in_seconds(self) -> bool:
@@ -55,12 +68,12 @@ class Heading:
 
     @property
     def says_time(self) -> bool:
-        return bool(re.fullmatch(_TIME, self.name, re.I))
+        return self.dated or bool(re.fullmatch(_TIME, self.leaf, re.I))
 
     @property
     def may_count(self) -> bool:
         """Whether the name would suit a time or a row number, but also a channel."""
-        return bool(re.fullmatch(_COUNTER, self.name, re.I))
+        return bool(re.fullmatch(_COUNTER, self.leaf, re.I))
 
 
 def known_unit(text: str) -> Unit | None:
@@ -106,6 +119,11 @@ class Metadata:
         found = (value for key, value in self._pairs if re.fullmatch(pattern, key))
         return [re.sub(r"^\w+:\s*", "", value) for value in found]
 
+    def numbers(self, pattern: str) -> list[float]:
+        """The positive values of the settings that match, in units without a prefix."""
+        units = ((size, known_unit(text)) for size, text in self._quantities(pattern))
+        return [size * (unit.scale if unit else 1) for size, unit in units]
+
     @property
     def interval(self) -> float | None:
         for size, text in self._quantities(_INTERVAL):
@@ -132,7 +150,7 @@ class Metadata:
 
 def is_setting(name: str) -> bool:
     """Whether `Metadata` has a use for a setting of this name."""
-    others = f"segments|segmentsize|{SOURCE}|{VERTICAL_UNIT}"
+    others = f"segments|segmentsize|{SOURCE}|{VERTICAL_UNIT}|{VERTICAL_SCALE}"
     key = _key(re.split(r"[(\[]", name)[0])
     return bool(re.fullmatch(f"{_INTERVAL}|{_RATE}|{_LENGTH}|{others}", key))
 

@@ -1,121 +1,40 @@
-"""How a text table is written, and where its block of numbers lies, from its first lines."""
+"""Find a table's block of numbers from the first lines of its text."""
 
 import codecs
-import csv
 import itertools
-import math
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from innocap.errors import InputError
 from innocap.importers.labels import is_setting, parse_heading
-
-MISSING = [
-    *["", "NA", "N/A", "n/a", "null", "NULL", "None", "∞", "-∞", "+∞"],
-    *["#N/A", "#NUM!", "#VALUE!", "#DIV/0!", "#REF!", "#NAME?"],
-]
-"""Cells that stand for a sample with no value. PicoScope writes ∞ for one that is over range."""
-
-_LIKE_A_NUMBER = re.compile(
-    r"[-+(\u2212\u2013]? ?\.?\d+([ ,.'\u2019]\d+)*\.?(e\W?\d+)?[-)]? ?([kmu\u03bcnp]?[VAs]|%)?",
-    re.I,
+from innocap.importers.text import (
+    HEAD_BYTES,
+    LONGEST_LINE,
+    MISSING,
+    Dialect,
+    Row,
+    Text,
+    begins_segment,
+    best_dialects,
+    decode,
+    is_comment,
+    not_a_number,
+    resembles_number,
 )
-_HEAD_BYTES = 2**20
+
 _SAMPLED_LINES = 40
-_LONGEST_LINE = 2**23
-
-Row = list[str]
-
-
-@dataclass(frozen=True)
-class Dialect:
-    separator: str
-    """One character; a space stands for any run of white space."""
-    decimal: str
-
-    def split(self, line: str) -> list[str]:
-        if self.separator == " ":
-            line = re.sub(r"[ \t]+", " ", line.strip())
-        if '"' not in line:
-            return [cell.strip() for cell in line.split(self.separator)]
-        try:
-            cells = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
-        except csv.Error:  # A cell of over 128 kB, which no number is.
-            cells = [line]
-        return [cell.strip() for cell in cells]
-
-    def is_number(self, cell: str) -> bool:
-        return bool(self._number.fullmatch(cell))
-
-    def value(self, cell: str) -> float | None:
-        """A cell's number; NaN for a missing one, and None for text."""
-        if self._number.fullmatch(cell):
-            return float(cell.replace(",", "."))
-        return math.nan if cell in MISSING else None
-
-    @property
-    def number(self) -> str:
-        """The pattern of a finite number."""
-        digits = r"\d+(?:\.\d*)?|\.\d+" if self.decimal == "." else r"\d+(?:,\d+)?"
-        return rf"[-+]?(?:{digits})(?:[eE][-+]?\d+)?"
-
-    @cached_property
-    def _number(self) -> re.Pattern[str]:
-        return re.compile(rf"{self.number}|[-+]?(nan|inf|infinity)", re.I | re.ASCII)
-
 
 _LONE_COMMA = Dialect(" ", ",")
 
 
-def best_dialects(lines: Sequence[str]) -> list[Dialect]:
-    """The dialects that part these lines best into numbers, the likeliest first.
-
-    Oddly written numbers count too, so that they are refused and not read in pieces.
-    """
-    text = "".join(lines)
-    # Beside another separator, the space in 1 234 marks thousands.
-    grouped = re.search(r"\d \d{3}\b", text) and re.search(r"[\t;]|\.\d+,", text)
-    scores = {}
-    for separator in [",", *(mark for mark in "\t;|" if mark in text), *([] if grouped else " ")]:
-        cells = [cell for line in lines for cell in Dialect(separator, ".").split(line)]
-        likely = list(filter(resembles_number, cells))
-        for decimal in ".,":
-            dialect = Dialect(separator, decimal)
-            scores[dialect] = _digits(likely), _digits(filter(dialect.is_number, likely))
-    return [dialect for dialect, score in scores.items() if score == max(scores.values())]
-
-
-def _digits(cells: Iterable[str]) -> int:
-    return sum(map(str.isdigit, "".join(cells)))
-
-
-def decode(raw: bytes) -> str:
-    """Numbers are ASCII, so a stray byte can spoil only a name or a comment."""
-    return raw.decode(errors="replace").removeprefix("\ufeff")
-
-
-def resembles_number(cell: str) -> bool:
-    """Whether a person would read a number here, as in (1.5), 1 234,5 or 2 mV. A date is none."""
-    cell = unicodedata.normalize("NFKC", cell)
-    return bool(_LIKE_A_NUMBER.fullmatch(cell)) and not re.match(r"\d\d?\.\d\d?\.\d", cell)
-
-
-def not_a_number(text: str) -> str:
-    return (
-        f"{text[:40]!r} is not a number; write digits, a leading minus sign and one kind of "
-        "decimal mark, with no unit or thousands marks"
-    )
-
-
 @dataclass(frozen=True)
 class Layout:
-    path: Path
+    """Where a table's numbers are, and how they are written."""
+
+    text: Text
     dialect: Dialect
     above: list[str]
     """The lines before the block."""
@@ -137,36 +56,36 @@ class Layout:
 
     def open(self) -> Any:
         """The file as an Arrow stream, at the start of the block."""
-        import pyarrow as pa
-
-        file = pa.OSFile(str(self.path))
+        file = self.text.open()
         file.seek(self.offset)
         return file
 
 
-def find_layout(path: Path) -> Layout:
-    raw = _head(path)
+def find_layout(text: Text) -> Layout:
+    raw = _head(text)
     sample = _sample(raw)
     dialects = best_dialects(list(sample.values()))
-    layout = _layout(path, raw, sample, dialects[0])
+    layout = _layout(text, raw, sample, dialects[0])
     if layout.dialect.separator == "," and _LONE_COMMA in dialects:
         layout = _one_column_or_two(layout, raw, sample)
     _check_commas(layout)
     return layout
 
 
-def _head(path: Path) -> list[bytes]:
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES) + file.readline(_LONGEST_LINE)
-        whole = head.endswith(b"\n") or not file.read(1)
+def _head(text: Text) -> list[bytes]:
+    with text.open() as file:
+        head: bytes = file.read(HEAD_BYTES)
+        if head.count(b"\n") < _SAMPLED_LINES:
+            head += file.read(LONGEST_LINE)
+        whole = len(head) == file.size()
     if b"\0" in head[:1024]:
         raise InputError(
-            f"{path} holds NUL bytes, and is no TDMS, MATLAB, HDF5, NumPy or WAV file; if it is "
-            "UTF-16 text, a spreadsheet or a scope's own format, export it as CSV in UTF-8"
+            f"{text.name} is not text, and is in no format that innocap knows; give it the suffix "
+            "that it was saved with, or export it as CSV"
         )
     if not (lines := head.splitlines(keepends=True)[: None if whole else -1]):
         raise InputError(
-            f"{path} begins with a line of over {_LONGEST_LINE // 2**20} MB; "
+            f"{text.name} begins with a line of over {LONGEST_LINE // 2**20} MB; "
             "write a sample on each line, and a channel in each column"
         )
     return lines
@@ -174,34 +93,55 @@ def _head(path: Path) -> list[bytes]:
 
 def _sample(raw: Sequence[bytes]) -> dict[int, str]:
     """Lines by number from well inside the block: the end of the head, or a short file's half."""
-    filled = (n for n in reversed(range(len(raw))) if raw[n].strip(b' \t\r\n,;"'))
+    lines = ((n + 1, decode(raw[n])) for n in reversed(range(len(raw))))
+    filled = (pair for pair in lines if pair[1].strip(' \t\r\n,;"') and not is_comment(pair[1]))
     last = list(itertools.islice(filled, 2 * _SAMPLED_LINES))
-    return {n + 1: decode(raw[n]) for n in reversed(last[: (len(last) + 1) // 2])}
+    half = last[: (len(last) + 1) // 2]
+    # Under a long header, even that half may hold settings, which begin with a word.
+    plain = [pair for pair in half if not re.match(r'[\s"]*[^\W\d]|\*', pair[1])]
+    return dict(reversed(plain if len(plain) > 2 else half))
 
 
-def _layout(path: Path, raw: Sequence[bytes], sample: dict[int, str], dialect: Dialect) -> Layout:
-    rows = {line: dialect.split(text) for line, text in sample.items()}
-    columns = _usual_columns(path, rows, dialect)
+def _layout(text: Text, raw: Sequence[bytes], sample: dict[int, str], dialect: Dialect) -> Layout:
+    rows = {line: dialect.split(words) for line, words in sample.items()}
+    columns = _usual_columns(text.name, rows, dialect)
     start = _first_row(raw, dialect, columns)
     if start is None:
         raise InputError(
-            f"{path} has no rows of numbers up to line {len(raw):,}; "
+            f"{text.name} has no rows of numbers up to line {len(raw):,}; "
             "export the samples as a table, one on each line"
         )
     above = [decode(line).rstrip("\r\n") for line in raw[:start]]
-    first_rows = [dialect.split(decode(line)) for line in raw[start : start + 100] if line.strip()]
+    below = (decode(line) for line in raw[start : start + 100])
+    first_rows = [dialect.split(line) for line in below if line.strip() and not is_comment(line)]
     width = Counter(map(len, rows.values())).most_common(1)[0][0]
-    header = [line for line in above if any(dialect.split(line))][-2:]
-    if header and not _may_name(header[-1], dialect, columns, f"{path}, line {start}"):
+    header = _header(above, dialect, columns)
+    if header and not _may_name(header[-1], dialect, columns, f"{text.name}, line {start}"):
         header = []
     if header and dialect.value(first_rows[0][0]) is not None:
         columns = sorted({*columns, *_early_columns(first_rows, dialect)})
     offset = sum(map(len, raw[:start])) or 3 * raw[0].startswith(codecs.BOM_UTF8)
-    quoted = any('"' in text for text in sample.values())
-    return Layout(path, dialect, above, offset, first_rows, columns, width, header, quoted)
+    quoted = any('"' in line for line in sample.values())
+    return Layout(text, dialect, above, offset, first_rows, columns, width, header, quoted)
 
 
-def _usual_columns(path: Path, rows: dict[int, Row], dialect: Dialect) -> list[int]:
+def _header(above: Sequence[str], dialect: Dialect, columns: Sequence[int]) -> list[str]:
+    """The last two lines above the block, past any comments that cannot be names."""
+    lines = [line for line in above if any(dialect.split(line))]
+    # QCoDeS writes three comments: the names, their labels, and the shape.
+    if len(lines) == 3 and re.fullmatch(r"#[\s\d]+", lines[2]) and lines[1].startswith('# "'):
+        return lines[:1]
+    while lines[1:] and is_comment(lines[-1]):
+        plain_above = not is_comment(lines[-2]) and len(dialect.split(lines[-2])) > columns[-1] > 0
+        narrow = dialect.separator != " " and len(dialect.split(lines[-1])) <= columns[-1]
+        remark = plain_above and dialect.separator not in lines[-1].strip(" ,;\t")
+        if not (begins_segment(lines[-1]) or narrow or remark):
+            break
+        lines.pop()
+    return [] if lines and begins_segment(lines[-1]) and columns[-1] else lines[-2:]
+
+
+def _usual_columns(name: str, rows: dict[int, Row], dialect: Dialect) -> list[int]:
     """The columns that mostly hold numbers. Numbers oddly written are refused, not left out."""
     cells = [(line, n, cell) for line, row in rows.items() for n, cell in enumerate(row)]
     odd = [(line, n, c) for line, n, c in cells if not dialect.is_number(c) and resembles_number(c)]
@@ -211,7 +151,7 @@ def _usual_columns(path: Path, rows: dict[int, Row], dialect: Dialect) -> list[i
     columns = {n for n, count in votes.items() if 2 * count > most}
     for line, n, cell in odd:
         if n in columns:
-            raise InputError(f"{path}, line {line}: {not_a_number(cell)}")
+            raise InputError(f"{name}, line {line}: {not_a_number(cell)}")
     return sorted(columns)
 
 
@@ -226,7 +166,7 @@ def _first_row(raw: Sequence[bytes], dialect: Dialect, columns: Sequence[int]) -
         row = dialect.split(text)
         if not any(row):
             continue
-        if not holds_numbers(row, dialect, columns):
+        if is_comment(text) or not holds_numbers(row, dialect, columns):
             if columns and all(cell in MISSING for cell in row):
                 return line
             worded = None
@@ -291,16 +231,16 @@ def _one_column_or_two(two: Layout, raw: Sequence[bytes], sample: dict[int, str]
     if len(two.columns) != 2 or (two.header and len(two.dialect.split(two.header[-1])) > 1):
         return two
     if two.header:
-        return _layout(two.path, raw, sample, _LONE_COMMA)
+        return _layout(two.text, raw, sample, _LONE_COMMA)
     raise InputError(
-        f"{two.path}, line {len(two.above) + 1}: {','.join(two.first_rows[0])!r} may be two "
+        f"{two.text.name}, line {len(two.above) + 1}: {','.join(two.first_rows[0])!r} may be two "
         "columns or one number with a decimal comma; add a first line that names the columns"
     )
 
 
 def _check_commas(layout: Layout) -> None:
     """Refuse commas that may be a decimal mark, a thousands mark or a separator alike."""
-    dialect, where = layout.dialect, f"{layout.path}, line {len(layout.above) + 1}"
+    dialect, where = layout.dialect, f"{layout.text.name}, line {len(layout.above) + 1}"
     cells = [row[n] for row in layout.first_rows for n in layout.columns if n < len(row)]
     if dialect.decimal == "," and dialect.separator != ";":
         marked = [cell for cell in cells if "," in cell]

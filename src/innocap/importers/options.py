@@ -15,6 +15,8 @@ Positive = Annotated[Count, Field(ge=1)]
 
 
 class ImportOptions(Section):
+    """The options of `innocap import`."""
+
     readout: Annotated[tuple[str, ...], LISTED, Field(min_length=1)]
     input: Annotated[tuple[str, ...], LISTED] = ()
     reference: str | None = None
@@ -29,6 +31,7 @@ class ImportOptions(Section):
     carrier: Hertz | None = None
     cutoff: Hertz | None = None
     taps: Annotated[Positive, Field(le=1000)] = 1
+    trim: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

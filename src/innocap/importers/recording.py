@@ -1,17 +1,16 @@
-"""What every reader gives: a file's channels, their time base, and what was left out."""
+"""What every reader gives: a file's channels, their clocks, and what was left out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+
+from innocap.importers.timebase import Array, Clock
 
 if TYPE_CHECKING:
     import xarray as xr
-
-Array = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -22,71 +21,69 @@ class Channel:
     unit: str = ""
     label: str = ""
     """The heading as the file writes it, where that is more than the name."""
-    interval: float | None = None
-    """Seconds between samples, where the file gives it for this channel alone."""
+    clock: Clock = field(default_factory=Clock)
 
 
 @dataclass
 class Recording:
+    """The contents of one file."""
+
     path: Path
     channels: dict[str, Channel] = field(default_factory=dict)
-    interval: float | None = None
-    time: Array | None = None
-    """Seconds, if the file has a time axis."""
-    jumps: tuple[int, ...] = ()
-    """Samples at which an otherwise regular time axis skips or starts again."""
     notes: list[str] = field(default_factory=list)
     line_of: Callable[[int], int] | None = None
-    """For a text file, the line that holds a sample."""
-
-    def place(self, sample: int) -> str:
-        line = f" (line {self.line_of(sample)})" if self.line_of else ""
-        return f"sample {sample}{line}"
-
-    def sample_axis(self, values: Array) -> int:
-        """The axis as long as the time axis, or else the longest."""
-        if self.time is not None and self.time.size in values.shape:
-            return values.shape.index(self.time.size)
-        return int(np.argmax(values.shape))
+    """For a text file, the line that holds a row."""
 
     def to_xarray(self) -> "xr.Dataset":
         import xarray as xr
 
         columns = [
-            column
-            for name, channel in self.channels.items()
-            for column in self._split(name, channel)
+            part for name, channel in self.channels.items() for part in _split(name, channel)
         ]
-        longest = max(len(values) for _, values, _ in columns)
-        samples = longest if self.time is None else self.time.size
+        _, longest, lead = max(columns, key=lambda c: (c[2].clock.time is not None, len(c[1])))
+        starts = {channel.clock.start for channel in self.channels.values()} - {None}
         variables = {}
         for name, values, channel in columns:
-            first = "sample" if len(values) == samples else f"sample_{len(values)}"
+            first = "sample" if len(values) == len(longest) else f"sample_{len(values)}"
             others = [f"axis{axis}_{size}" for axis, size in enumerate(values.shape)][1:]
-            attrs = {"units": channel.unit, "sample_interval": channel.interval}
-            variables[name] = ([first, *others], values, {k: v for k, v in attrs.items() if v})
+            attrs = {"units": channel.unit, "sample_interval": channel.clock.interval}
+            attrs = {key: value for key, value in attrs.items() if value}
+            if len(starts) > 1 and channel.clock.start is not None:
+                attrs["start_time"] = channel.clock.start
+            variables[name] = ([first, *others], values, attrs)
         dataset = xr.Dataset(variables, attrs={"source": str(self.path), "notes": self.notes})
-        if self.time is not None and "time" not in variables:
-            dataset.coords["time"] = ("sample", self.time, {"units": "s"})
-        intervals = {channel.interval or self.interval for channel in self.channels.values()}
-        if len(intervals := intervals - {None}) == 1:
+        if lead.clock.time is not None and "time" not in variables:
+            dataset.coords["time"] = ("sample", lead.clock.time, {"units": "s"})
+        if lead.clock.segments and "segment" not in variables:
+            segment = np.searchsorted(lead.clock.segments, np.arange(len(longest)), "right")
+            dataset.coords["segment"] = ("sample", segment)
+        intervals = {channel.clock.interval for channel in self.channels.values()} - {None}
+        if len(intervals) == 1:
             dataset.attrs["sample_interval"] = intervals.pop()
         return dataset
 
-    def _split(self, name: str, channel: Channel) -> list[tuple[str, Array, Channel]]:
-        """An array's channels, samples first. They lie along the axis beside the samples."""
-        values = channel.values
-        if values.ndim == 1:
-            return [(name, values, channel)]
-        along = self.sample_axis(values)
-        across = along + 1 if along + 1 < values.ndim else along - 1
-        return [
-            (f"{name}[{':,' * across}{index}]", part, channel)
-            for index, part in enumerate(np.moveaxis(values, (across, along), (0, 1)))
-        ]
+
+def sample_axis(values: Array, clock: Clock) -> int:
+    """The axis as long as the time axis, or else the longest."""
+    if clock.time is not None and clock.time.size in values.shape:
+        return values.shape.index(clock.time.size)
+    return int(np.argmax(values.shape))
 
 
-def unused(name: str, taken: "dict[str, Any] | set[str]") -> str:
+def _split(name: str, channel: Channel) -> list[tuple[str, Array, Channel]]:
+    """An array's channels, samples first. They lie along the axis beside the samples."""
+    values = channel.values
+    if values.ndim == 1:
+        return [(name, values, channel)]
+    along = sample_axis(values, channel.clock)
+    across = along + 1 if along + 1 < values.ndim else along - 1
+    return [
+        (f"{name}[{':,' * across}{index}]", part, channel)
+        for index, part in enumerate(np.moveaxis(values, (across, along), (0, 1)))
+    ]
+
+
+def unused(name: str, taken: Container[str]) -> str:
     """`name`, numbered if another channel already has it."""
     free, count = name, 1
     while free in taken:

@@ -1,79 +1,98 @@
 """Read a table's block of numbers with Arrow, and say by line what is wrong with it."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from innocap.errors import InputError
-from innocap.importers.layout import MISSING, Layout, Row, decode, holds_numbers, not_a_number
-from innocap.importers.recording import Array
+from innocap.importers.layout import Layout, holds_numbers
+from innocap.importers.text import MISSING, Row, begins_segment, decode, is_comment, not_a_number
+from innocap.importers.timebase import Array
 
 _OVER_RANGE = 9.9e37
 """SCPI instruments write 9.9e37 for infinity, and 9.91e37 for a sample with no value."""
 _WIDEST = 1000
 """Columns. Past this, Arrow is no faster than reading line by line."""
-_TAIL_BYTES = 2**16
+_TAIL_BYTES = 2**15
+_FEWEST_COMPARED = 5
 
 
-def read_rows(layout: Layout) -> tuple[Array, list[str]]:
-    """The numbers as (columns, rows), and notes on the lines that were left out."""
+@dataclass
+class Block:
+    """The rows of a table."""
+
+    values: Array
+    """(columns, rows)."""
+    words: list[Any]
+    """The columns of text that were asked for, as Arrow arrays."""
+    breaks: list[int] = field(default_factory=list)
+    """Rows that follow a line such as "# trial 2"."""
+    notes: list[str] = field(default_factory=list)
+
+
+def read_rows(layout: Layout, worded: Sequence[int] = ()) -> Block:
+    """The block's numbers, and its text in the cells `worded`."""
     import pyarrow as pa
 
-    _check_last_line(layout)
-    try:
-        with layout.open() as file:
-            values, notes = _parse(layout, file), []
-    except pa.ArrowInvalid:
-        lines = _Lines(layout)
-        values, notes = lines.values, lines.notes()
+    block = None
+    # A comment could pass for a row whose first cell is text.
+    commented = 0 not in layout.columns and any(map(begins_segment, layout.above[-1:]))
+    if layout.width <= _WIDEST and not commented:
+        with suppress(pa.ArrowInvalid), layout.open() as file:
+            block = _parse(layout, file, worded)
+    unended = _check_last_line(layout)
+    block = block or _Lines(layout).block(worded)
+    block.notes += unended
+    values = block.values
     if values.size and not -_OVER_RANGE < values.min() <= values.max() < _OVER_RANGE:
         values[np.abs(values) >= _OVER_RANGE] = np.nan
     if layout.width == 1:  # Then a blank line looks just like an empty cell.
         with layout.open() as file:
             if layout.above[-1:] == [""] or re.search(rb"\n *\r?\n *\S", file.read()):
-                notes.insert(0, "skipped blank lines; write nan where one is a missing sample")
-    return values, notes
+                block.notes.append("skipped blank lines; write nan where one is a missing sample")
+    return block
 
 
 def line_of(layout: Layout, row: int) -> int:
     """The line that holds a row of the block."""
-    return int(_Lines(layout).numbers[row])
+    return len(layout.above) + 1 + int(np.flatnonzero(_Lines(layout).held)[row])
 
 
-def _parse(layout: Layout, source: Any) -> Array:
-    """(columns, rows) from lines that are all alike. Any other line is an ArrowInvalid."""
+def _parse(layout: Layout, source: Any, worded: Sequence[int]) -> Block:
+    """Lines that are all alike. Any other line is an ArrowInvalid."""
     import pyarrow as pa
     from pyarrow import csv
 
-    if layout.width > _WIDEST:
-        raise pa.ArrowInvalid
-    wanted = list(map(str, layout.columns))
+    numbers, words = list(map(str, layout.columns)), list(map(str, worded))
     table = csv.read_csv(
         source,
         csv.ReadOptions(column_names=list(map(str, range(layout.cells)))),
         csv.ParseOptions(delimiter=layout.dialect.separator, quote_char=layout.quoted and '"'),
         csv.ConvertOptions(
-            column_types=dict.fromkeys(wanted, pa.float64()),
-            include_columns=wanted,
+            column_types=dict.fromkeys(numbers, pa.float64()) | dict.fromkeys(words, pa.string()),
+            include_columns=numbers + words,
             null_values=MISSING,
             decimal_point=layout.dialect.decimal,
         ),
     )
     # Going by way of a tensor keeps Arrow from importing pandas.
-    values, filled = np.empty((len(wanted), table.num_rows)), 0
-    for batch in filter(len, table.to_batches()):
-        values[:, filled:][:, : len(batch)] = (
-            batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
-        )
+    values, filled = np.empty((len(numbers), table.num_rows)), 0
+    for batch in filter(len, table.select(numbers).to_batches()):
+        tensor = batch.to_tensor(null_to_nan=True, row_major=False)
+        values[:, filled : filled + len(batch)] = tensor.to_numpy().T
         filled += len(batch)
-    return values
+    return Block(values, [table[name] for name in words])
 
 
 class _Lines:
     """A block with odd lines in it. Arrow reads the regular ones, and the rest are judged here.
 
-    Text may end the block, or interrupt it if the header then repeats.
+    Comments may stand anywhere. Other text may end the block, or interrupt it if the header then
+    repeats.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -81,26 +100,43 @@ class _Lines:
         self._text: tuple[int, str] | None = None
         """The line and the words at which the present stretch of text began."""
         self._repeats: list[int] = []
+        self._markers: list[int] = []
         self._header = [layout.dialect.split(line) for line in layout.header[-1:]]
         self._keys = {layout.dialect.split(line)[0] for line in layout.above}
-        lines, regular = _regular_lines(layout)
-        first, odd = len(layout.above) + 1, {}
-        for n in np.flatnonzero(~regular).tolist():
-            text = decode(lines[n].as_buffer().to_pybytes())
-            if text.strip() and self._is_samples(row := layout.dialect.split(text), first + n):
-                odd[n] = self._values(row, first + n)
-            if regular[n + 1 : n + 2].any():
+        self._lines, self._regular = _regular_lines(layout)
+        self._odd: dict[int, tuple[Row, list[float]]] = {}
+        for n in np.flatnonzero(~self._regular).tolist():
+            text, line = decode(self._lines[n].as_buffer().to_pybytes()), len(layout.above) + 1 + n
+            row = layout.dialect.split(text)
+            if begins_segment(text):
+                self._markers.append(n)
+            elif text.strip() and self._is_samples(row, line, is_comment(text)):
+                self._odd[n] = row, self._values(row, line)
+            if self._regular[n + 1 : n + 2].any():
                 self._require_no_text()
-        held = regular.copy()
-        held[list(odd)] = True
-        self.numbers = first + np.flatnonzero(held)
-        """Of the lines that hold samples, counting from 1."""
-        self.values = np.empty((len(layout.columns), len(self.numbers)))
-        self.values[:, ~regular[held]] = np.reshape([*odd.values()], (-1, len(self.values))).T
-        if regular.any():
-            self.values[:, regular[held]] = _parse(layout, _joined(lines.filter(regular)))
+        self.held = self._regular.copy()
+        """Which lines hold samples."""
+        self.held[list(self._odd)] = True
 
-    def notes(self) -> list[str]:
+    def block(self, worded: Sequence[int]) -> Block:
+        import pyarrow as pa
+
+        regular, odd = self._regular[self.held], list(self._odd.values())
+        values = np.empty((len(self.layout.columns), len(regular)))
+        values[:, ~regular] = np.reshape([numbers for _, numbers in odd], (-1, len(values))).T
+        words = np.empty((len(worded), len(regular)), object)
+        for column, n in zip(words, worded, strict=True):
+            column[~regular] = [row[n] if n < len(row) else "" for row, _ in odd]
+        if regular.any():
+            parsed = _parse(self.layout, _joined(self._lines.filter(self._regular)), worded)
+            values[:, regular] = parsed.values
+            for column, texts in zip(words, parsed.words, strict=True):
+                column[regular] = texts.to_numpy()
+        breaks = np.unique(np.searchsorted(np.flatnonzero(self.held), self._markers))
+        breaks = breaks[(breaks > 0) & (breaks < len(regular))]
+        return Block(values, list(map(pa.array, words)), breaks.tolist(), self._notes())
+
+    def _notes(self) -> list[str]:
         notes = []
         if self._repeats:
             count = len(self._repeats) + 1
@@ -112,13 +148,15 @@ class _Lines:
     def _require_no_text(self) -> None:
         if self._text:
             line, text = self._text
-            raise InputError(f"{self.layout.path}, line {line}: {not_a_number(text)}")
+            raise InputError(f"{self.layout.text.name}, line {line}: {not_a_number(text)}")
 
-    def _is_samples(self, row: Row, line: int) -> bool:
+    def _is_samples(self, row: Row, line: int, comment: bool) -> bool:
         dialect, columns = self.layout.dialect, self.layout.columns
         if row in self._header:
             self._repeats.append(line)
             self._text = None
+            return False
+        if comment:
             return False
         numbers = holds_numbers(row, dialect, columns)
         worded = dialect.value(row[0]) is None
@@ -151,7 +189,7 @@ class _Lines:
             )
         else:
             return values
-        raise InputError(f"{layout.path}, line {line}: {problem}")
+        raise InputError(f"{layout.text.name}, line {line}: {problem}")
 
 
 def _regular_lines(layout: Layout) -> tuple[Any, Array]:
@@ -181,43 +219,65 @@ def _regular_lines(layout: Layout) -> tuple[Any, Array]:
     words = f'(?:[^{separator}"]*|"[^"]*")'
     cells = (number if n in columns else pad if n in blank else words for n in range(layout.cells))
     matches = compute.match_substring_regex(lines, f"^{separator.join(cells)}\\s*$")
-    return lines, np.array(matches)
+    comments = compute.match_substring_regex(lines, r'^[\s"]*(#\D|%|//|Step Info)')
+    return lines, np.array(compute.and_not(matches, comments))
 
 
 def _joined(lines: Any) -> Any:
-    """A stream of these lines. Arrow must own what it reads, as its threads may outlive Python."""
+    """A stream of these lines."""
     import pyarrow as pa
 
     _, offsets, text = lines.buffers()
     return pa.BufferReader(text[: np.frombuffer(offsets, np.int64)[len(lines)]])
 
 
-def _check_last_line(layout: Layout) -> None:
-    """Refuse a file that stops inside a row: what is left of a number reads as another number."""
+def _check_last_line(layout: Layout) -> list[str]:
+    """Refuse a file that stops inside a row: what is left of a number reads as another number.
+
+    Where that cannot be told either way, there is a note.
+    """
     with layout.open() as file:
         file.seek(max(layout.offset, file.size() - _TAIL_BYTES))
         if (tail := file.read()).endswith((b"\n", b"\r")):
-            return
-    rows = [layout.dialect.split(decode(line)) for line in tail.splitlines()[1:][-50:]]
-    if rows and _is_cut(rows, layout.columns[-1]):
+            return []
+    rows = [layout.dialect.split(decode(line)) for line in tail.splitlines()[1:]]
+    cut = _is_cut(rows, layout) if rows else False
+    if cut:
         line = len(layout.above) + len(_regular_lines(layout)[0])
         raise InputError(
-            f"{layout.path} is truncated: line {line} stops short, at "
-            f"{decode(tail.splitlines()[-1])[-30:]!r}; export the file again, or delete that line"
+            f"{layout.text.name} is truncated: line {line} stops short, at "
+            f"{decode(tail.splitlines()[-1])[-30:]!r}; export the file again, or delete that line "
+            "(or, if it is whole, end it with a line break)"
         )
+    return ["the last line has no line break, so its last number may be cut short"] * (cut is None)
 
 
-def _is_cut(rows: list[Row], last: int) -> bool:
-    """Whether the final row stops before its cell `last`, or ends it as no row before does."""
-    *before, final = rows
-    if len(final) > last + 1 or not re.match(r"[-+]?(\d|$)", final[-1]) or not any(final):
+def _is_cut(rows: list[Row], layout: Layout) -> bool | None:
+    """Whether the final row stops early, or ends as no row before does; None if nothing shows."""
+    (*before, final), last, dialect = rows, layout.columns[-1], layout.dialect
+    if len(final) > last + 1 or not re.match(r"[-+.]?(\d|$)", final[-1]) or not any(final):
         return False
     if len(final) <= last:
         return bool(re.match(r"[-+\d]|$", final[0]))
     if not final[-1]:
         return all(len(row) > last and row[last] for row in before)
-    endings = [_ending(row[last]) for row in before if len(row) > last]
-    return len(endings) > 4 and len(set(endings)) == 1 and _ending(final[-1]) != endings[0]
+    if (value := dialect.value(final[-1])) is None:
+        return True
+    cells = [row[last] for row in before if len(row) > last and dialect.is_number(row[last])]
+    if len(cells) < _FEWEST_COMPARED:
+        return None
+    endings = set(map(_ending, cells))
+    if len(endings) == 1 and endings != {""}:
+        return _ending(final[-1]) not in endings
+    # A number that has lost its exponent, or digits before its point, is out of all proportion.
+    values = np.array(list(map(dialect.value, cells)))
+    low, high = np.nanmin(values), np.nanmax(values)
+    if not low - (high - low) <= value <= high + (high - low):
+        return True
+    shortest = min(len(cell.lstrip("+-")) for cell in cells)
+    return (
+        len(cells) > 10 * _FEWEST_COMPARED and len(final[-1].lstrip("+-")) < shortest - 1
+    ) or None
 
 
 def _ending(number: str) -> str:

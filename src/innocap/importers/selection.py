@@ -3,6 +3,7 @@
 import glob
 import itertools
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -13,7 +14,8 @@ import numpy as np
 from innocap.errors import InputError
 from innocap.importers.options import Axis, ImportOptions
 from innocap.importers.reading import read_file
-from innocap.importers.recording import Array, Recording
+from innocap.importers.recording import Recording, sample_axis
+from innocap.importers.timebase import Array, Clock
 from innocap.progress import progress
 
 _KEPT_BYTES = 2**30
@@ -23,7 +25,7 @@ ORDER: tuple[Axis, ...] = ("input", "trial", "channel", "sample")
 _INDEXED = r"(?P<name>.+?)\[(?P<index>[-\d:, ]+)\]"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pick:
     """One array of a file, or a part of it."""
 
@@ -32,9 +34,20 @@ class Pick:
     values: Array
     kept: tuple[range | int, ...]
     """For each axis of the whole array, the indices that are left."""
+    clock: Clock
+    rows: range | None
+    """The file's row for each sample, unless samples have been made anew."""
+    segment: int | None = None
 
     def __str__(self) -> str:
-        return f"{self.name} in {self.recording.path}"
+        segment = "" if self.segment is None else f" (segment {self.segment})"
+        return f"{self.name} in {self.recording.path}{segment}"
+
+    def place(self, sample: int) -> str:
+        """A sample as a message names it."""
+        if self.recording.line_of and self.rows and sample < len(self.rows):
+            return f"sample {sample} (line {self.recording.line_of(self.rows[sample])})"
+        return f"sample {sample}"
 
     def arranged(self, axes: Sequence[Axis]) -> tuple[Array, list[str]]:
         """The values as (inputs, trials, channels, samples), and the names of the channels."""
@@ -56,7 +69,7 @@ class Pick:
 
     def axes(self, given: Sequence[Axis]) -> list[Axis]:
         """What each axis is. An input may lack the channel or the trial axis of the readout."""
-        along = self.recording.sample_axis(self.values)
+        along = sample_axis(self.values, self.clock)
         if not given or self.values.ndim == 1:
             return ["sample" if n == along else "channel" for n in range(self.values.ndim)]
         choices = [
@@ -105,6 +118,10 @@ class FileSet:
                 role: [picks[paths[name]][name] for name in names]
                 for role, names in self._options.roles.items()
             }
+
+    def share_before(self, path: Path) -> float:
+        """The share of the files that come before this one."""
+        return bisect_left(self.paths, natural_order(path), key=natural_order) / len(self.paths)
 
     def note(self, text: str, *paths: Path) -> None:
         self.notes.setdefault(text, {}).update(dict.fromkeys(paths))
@@ -240,7 +257,7 @@ def _pattern(wanted: str) -> re.Pattern[str]:
 
 
 def _indexed(recording: Recording, name: str, text: str) -> Pick:
-    values = recording.channels[name].values
+    values, clock = recording.channels[name].values, recording.channels[name].clock
     try:
         index = [_parse_index(part) for part in text.split(",")] if text else []
         part = values[tuple(index)]
@@ -253,7 +270,12 @@ def _indexed(recording: Recording, name: str, text: str) -> Pick:
         )
     index += [slice(None)] * (values.ndim - len(index))
     kept = tuple(range(size)[i] for size, i in zip(values.shape, index, strict=True))
-    return Pick(recording, name, part, kept)
+    along = sample_axis(values, clock)
+    if isinstance(samples := kept[along], int):
+        return Pick(recording, name, part, kept, Clock(clock.interval), None)
+    rows = range(values.shape[along])[:: -1 if clock.backwards else 1][index[along]]
+    assert isinstance(rows, range)
+    return Pick(recording, name, part, kept, clock.part(samples), rows)
 
 
 def _parse_index(text: str) -> int | slice:

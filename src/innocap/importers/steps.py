@@ -5,14 +5,15 @@ The signal code brings numba with it, so it is imported only when samples must b
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from innocap.errors import InputError
 from innocap.importers.cutting import MOST_INPUT_CHANGE, RawTrial, input_change
 from innocap.importers.options import ImportOptions
-from innocap.importers.recording import Array
+from innocap.importers.timebase import Array
 from innocap.signals.filters import lowpass_span
 
 LEAST_MATCH = 0.5
@@ -25,8 +26,16 @@ _REMEDY = (
 
 
 @dataclass(frozen=True)
+class Timing:
+    """Sample i of an input's first trial lies at `shift + ratio * i` in this one."""
+
+    shift: float = 0.0
+    ratio: float = 1.0
+
+
+@dataclass(frozen=True)
 class Steps:
-    """With no symbol time, every sample is a step."""
+    """The steps that every trial holds. With no symbol time, every sample is a step."""
 
     options: ImportOptions
     rate: float | None
@@ -35,6 +44,8 @@ class Steps:
     skipped: int
     """Steps left out at the start of each trial."""
     count: int
+    reach: tuple[float, float]
+    """Samples before and after an instant that its reading depends on."""
 
     @classmethod
     def fit(
@@ -42,10 +53,10 @@ class Steps:
         options: ImportOptions,
         rate: float | None,
         length: int,
-        shifts: Sequence[float],
+        timings: Sequence[Timing],
         symbols: int,
     ) -> "Steps":
-        """The steps, of at most `symbols`, that trials of this length hold at all these shifts."""
+        """The steps, of at most `symbols`, that trials of this length hold at these timings."""
         if not options.symbol_time:
             samples = 1.0
         elif not rate:
@@ -61,23 +72,36 @@ class Steps:
             before = after = REACH
         if options.filter_cutoff and rate:
             before = max(before, lowpass_span(options.filter_cutoff) * rate)
-        skipped = math.ceil((before - min(shifts)) / samples)
-        count = min(math.floor((length - after - max(shifts)) / samples), symbols) - skipped
+        first = max((before - timing.shift) / timing.ratio for timing in timings)
+        last = min((length - after - timing.shift) / timing.ratio for timing in timings)
+        skipped = math.ceil(first / samples)
+        count = min(math.floor(last / samples), symbols) - skipped
         if count < 1:
+            shifts = [timing.shift for timing in timings]
             raise InputError(
                 f"trials of {length:,} samples, shifted by {min(shifts):.0f} to {max(shifts):.0f}, "
                 f"share no whole step of {samples:g} after the {before:.0f} that filters need; "
                 "check --symbol-time, --cutoff and --reference, or record longer trials"
             )
-        return cls(options, rate, samples, skipped, count)
+        return cls(options, rate, samples, skipped, count, (before, after))
 
     @property
     def interpolates(self) -> bool:
         return bool(self.options.reference or self.options.symbol_time)
 
-    def start(self, shift: float) -> float:
+    def start(self, timing: Timing) -> float:
         """Where step 0 begins. A step is read at its end, so a lone sample's begins before it."""
-        return shift + self.skipped * self.samples - (not self.options.symbol_time)
+        first = self.skipped * self.samples - (0 if self.options.symbol_time else 1)
+        return timing.shift + timing.ratio * first
+
+    def touched(self, gaps: Array, timing: Timing) -> Array:
+        """Which steps depend on any of the samples marked in `gaps`."""
+        if not self.interpolates:
+            return gaps[: self.count]
+        before, after = self.reach
+        edges = self.start(timing) + timing.ratio * self.samples * np.arange(self.count + 1)
+        places = np.flatnonzero(gaps)
+        return places.searchsorted(edges[:-1] - before) < places.searchsorted(edges[1:] + after)
 
     def features(self, channels: list[str]) -> list[str]:
         if not self.options.symbol_time:
@@ -86,7 +110,7 @@ class Steps:
 
         return feature_names(channels, self.options.taps, self.options.carrier)
 
-    def readout(self, samples: Array, shift: float) -> Array:
+    def readout(self, samples: Array, timing: Timing) -> Array:
         """(steps, features) from (channels, samples)."""
         if not self.interpolates:
             return samples.T
@@ -95,7 +119,8 @@ class Steps:
         rate = self.rate or 1.0
         return readouts(
             samples,
-            start=self.start(shift),
+            start=self.start(timing),
+            ratio=timing.ratio,
             rate=rate,
             symbol_time=self.options.symbol_time or 1 / rate,
             steps=self.count,
@@ -105,7 +130,7 @@ class Steps:
             whole_band=True,
         )
 
-    def symbols(self, drive: Array, length: int, shift: float) -> tuple[Array, float]:
+    def symbols(self, drive: Array, length: int, timing: Timing) -> tuple[Array, float]:
         """(steps, channels) from a recorded drive, and the share of its variance that they hold.
 
         A drive shorter than the trial's `length` is the symbols themselves. With a carrier, each
@@ -114,11 +139,11 @@ class Steps:
         if drive.shape[1] < length:
             return drive.T[self.skipped : self.skipped + self.count], 1.0
         if not self.options.symbol_time:
-            return self.readout(drive, shift), 1.0
+            return self.readout(drive, timing), 1.0
         from innocap.signals.interpolation import resample
 
         n = round(self.samples)
-        start, step = self.start(shift), self.samples / n
+        start, step = self.start(timing), timing.ratio * self.samples / n
         wave = np.stack([resample(row, start, step, self.count * n) for row in drive])
         variance = wave.var() or 1.0
         wave = wave.reshape(len(drive), self.count, n)
@@ -132,17 +157,33 @@ class Steps:
         return amplitudes.T, float(np.mean(np.abs(amplitudes) ** 2) / 2 / variance)
 
 
+def mended(trial: RawTrial) -> tuple[RawTrial, Array | None]:
+    """The trial with straight lines across its gaps, and which samples those are, if any."""
+    filled: dict[str, Any] = {}
+    gaps = np.zeros(trial.readout.shape[1], bool)
+    for role in ("readout", "input", "reference"):
+        if (values := getattr(trial, role)) is None or (known := np.isfinite(values)).all():
+            continue
+        if not known.any(axis=1).all():
+            raise InputError(f"a {role} channel has no values in {trial.origin}; leave it out")
+        places = np.arange(values.shape[1])
+        rows = [np.interp(places, places[k], row[k]) for row, k in zip(values, known, strict=True)]
+        filled[role] = np.array(rows, values.dtype)
+        gaps |= ~known.all(axis=0)
+    return replace(trial, **filled), gaps if filled else None
+
+
 @dataclass
 class Aligner:
-    """Each trial's shift in samples against the first trial of its input."""
+    """Finds each trial's timing against the first trial of its input."""
 
     worst_match: float = 1.0
     _templates: dict[int, tuple[str, Array]] = field(default_factory=dict)
 
-    def shift(self, trial: RawTrial) -> float:
+    def timing(self, trial: RawTrial) -> Timing:
         if trial.reference is None:
-            return 0.0
-        from innocap.signals.delay import SHORTEST, find_delay
+            return Timing()
+        from innocap.signals.delay import SHORTEST, find_delay_and_ratio
 
         if len(trial.reference) > 1 or trial.reference.size < SHORTEST:
             raise InputError(
@@ -155,17 +196,16 @@ class Aligner:
             )
         if trial.repeat == 0:
             self._templates[trial.index] = trial.origin, record.copy()
-            return 0.0
+            return Timing()
         origin, template = self._templates[trial.index]
-        delay = find_delay(template, record)
-        shift, match = delay.shift, delay.match
-        if match < LEAST_MATCH:
+        delay = find_delay_and_ratio(template, record)
+        if (match := delay.match) < LEAST_MATCH:
             raise InputError(
                 f"the input does not repeat: at its best alignment the reference in {trial.origin} "
                 f"has a correlation of only {match:.2f} with that in {origin}. {_REMEDY}"
             )
         self.worst_match = min(self.worst_match, match)
-        return shift
+        return Timing(delay.shift, delay.ratio)
 
 
 @dataclass
@@ -178,25 +218,28 @@ class Symbols:
     """The share of a recorded drive's variance that its symbols explain."""
     _firsts: dict[int, tuple[str, Array, Array]] = field(default_factory=dict)
     _means: dict[int, Array] = field(default_factory=dict)
+    _counts: dict[int, Array | int] = field(default_factory=dict)
 
-    def add(self, trial: RawTrial, shift: float) -> None:
+    def add(self, trial: RawTrial, timing: Timing, gaps: Array | None) -> None:
+        """The steps marked in `gaps` were filled in, and count only if no trial has them."""
+        weight = 1 if gaps is None else 1 - gaps[:, None]
         if trial.input is None:
             return
         if trial.repeat == 0:
-            first, held = self.steps.symbols(trial.input, trial.readout.shape[1], 0.0)
+            first, held = self.steps.symbols(trial.input, trial.readout.shape[1], Timing())
             if (first == first[0]).all():
                 raise InputError(
                     f"the input is constant in {trial.origin}; name the drive's channel"
                 )
             self.least_held = min(self.least_held, held)
             self._firsts[trial.index] = trial.origin, trial.input, first
-            self._means[trial.index] = first
+            self._means[trial.index], self._counts[trial.index] = first, weight
             return
         origin, drive, first = self._firsts[trial.index]
         # The very same values are the input as programmed, which no trigger has shifted.
         if np.array_equal(drive, trial.input):
             return
-        symbols, _ = self.steps.symbols(trial.input, trial.readout.shape[1], shift)
+        symbols, _ = self.steps.symbols(trial.input, trial.readout.shape[1], timing)
         if (change := input_change(first, symbols)) > MOST_INPUT_CHANGE:
             late = "; if trials start at different times, align them with --reference"
             raise InputError(
@@ -205,8 +248,9 @@ class Symbols:
                 f"{_REMEDY}{late * (trial.reference is None)}"
             )
         self.largest_change = max(self.largest_change, change)
-        mean = self._means[trial.index]
-        self._means[trial.index] = mean + (symbols - mean) / (trial.repeat + 1)
+        mean, count = self._means[trial.index], self._counts[trial.index] + weight
+        self._means[trial.index] = mean + (symbols - mean) * (weight / np.maximum(count, 1))
+        self._counts[trial.index] = count
 
     def real(self) -> dict[int, Array]:
         """(steps,) or (steps, channels) for each input; complex ones along their main axis."""

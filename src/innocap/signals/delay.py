@@ -1,6 +1,6 @@
 """How much later one record shows a waveform than another does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft
@@ -19,16 +19,22 @@ _PER_SAMPLE = 1e-5
 _MOST_MOVES = 20
 _SETTLED = 1e-3
 """Samples."""
+_MOST_RATIO_ERROR = 0.03
+_MOST_POLISHES = 8
+_SURE_MATCH = 0.98
+_SIGNIFICANT = 25
+"""Of F, for the one further parameter that a ratio is."""
 
 
 @dataclass(frozen=True)
 class Delay:
-    """The best fit of `record[shift + i]` to `gain * template[i]`."""
+    """The best fit of `record[shift + ratio * i]` to `gain * template[i]`."""
 
     shift: float
     match: float
     """Their correlation."""
     gain: float
+    ratio: float = 1.0
 
 
 def correlation(y: Array, template: Array) -> Array:
@@ -61,6 +67,70 @@ def find_delay(template: Array, record: Array) -> Delay:
         if abs(found.shift - whole) < _SETTLED:
             break
     return Delay(shift, found.match, found.gain)
+
+
+def find_delay_and_ratio(template: Array, record: Array) -> Delay:
+    """As `find_delay`, for a record whose clock may also run up to 3 % fast or slow.
+
+    The ratio is exactly 1 unless another fits clearly better.
+    """
+    template, record = (x - x.mean(dtype=float) for x in (template, record))
+    best = find_delay(template, record)
+    best = _better(template, record, best, guess=best)
+    # Clocks that slip by more than the signal's finest detail smear the match of whole records.
+    size = len(template) // 8
+    while best.match < _SURE_MATCH and size >= SHORTEST // 4:
+        begins = np.array([3, 7]) * len(template) // 10 - size // 2
+        found = np.array([correlation(record, template[n : n + size]).argmax() for n in begins])
+        ratio = float(np.diff(found)[0] / np.diff(begins)[0])
+        middles, places = begins + size / 2, found + size / 2
+        if np.abs(best.shift + best.ratio * middles - places).max() < 1:
+            break
+        guess = replace(best, shift=float(places[0] - ratio * middles[0]), ratio=ratio)
+        best = _better(template, record, best, guess)
+        size //= 3
+    return best
+
+
+def _better(template: Array, record: Array, best: Delay, guess: Delay) -> Delay:
+    """The guess, polished until both halves of the record match, if it then beats the best."""
+    for _ in range(_MOST_POLISHES):
+        shared = _overlap(template, record, guess)
+        if abs(guess.ratio - 1) > _MOST_RATIO_ERROR or len(shared) < 2 * SHORTEST:
+            return best
+        expected, seen = (np.array_split(x, 2) for x in _paired(template, record, guess, shared))
+        early, late = (_best_near(expected[half], seen[half], 0).shift for half in (0, 1))
+        if max(abs(early), abs(late)) < _SETTLED:
+            break
+        slope = (late - early) / (len(shared) / 2)
+        at_zero = early - slope * (shared.start + len(shared) / 4)
+        shift, ratio = guess.shift + guess.ratio * at_zero, guess.ratio * (1 + slope)
+        guess = replace(guess, shift=shift, ratio=ratio)
+    if guess is best or abs(guess.ratio - best.ratio) * len(template) < 10 * _SETTLED:
+        return best
+    own, other = _overlap(template, record, guess), _overlap(template, record, best)
+    shared = range(max(own.start, other.start), min(own.stop, other.stop))
+    if len(shared) < SHORTEST:
+        shared = own
+        old = best.match
+    else:
+        old = float(np.corrcoef(*_paired(template, record, best, shared))[0, 1])
+    new = float(np.corrcoef(*_paired(template, record, guess, shared))[0, 1])
+    clearly = new > old and len(shared) * (new**2 - old**2) > _SIGNIFICANT * (1 - new**2)
+    return replace(guess, match=new) if clearly else best
+
+
+def _overlap(template: Array, record: Array, delay: Delay) -> range:
+    """The template's samples that the record covers, clear of its ends."""
+    first, last = ((n - delay.shift) / (delay.ratio or 1) for n in (REACH, len(record) - REACH))
+    return range(max(0, int(first) + 1), min(len(template), int(last)))
+
+
+def _paired(template: Array, record: Array, delay: Delay, shared: range) -> tuple[Array, Array]:
+    """These samples of the template, and the record at the same instants."""
+    start = delay.shift + delay.ratio * shared.start
+    moved = resample(record, start, delay.ratio, len(shared), whole_band=True)
+    return template[shared.start : shared.stop], moved
 
 
 def _best_near(template: Array, record: Array, centre: int) -> Delay:

@@ -3,6 +3,7 @@
 import functools
 import math
 import numbers
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,7 @@ from innocap.errors import InputError
 from innocap.signals.filters import STOP_RATIO, lowpass, lowpass_span
 from innocap.signals.fir import Array, fir_at, working_type
 
+_TIME_DIMENSIONS = ("time", "sample", "step")
 _MOST_TAPS = 10_000_000
 _TAPS_ROUNDED_TO = 32
 """A whole number of vector registers leaves the compiled loop no slow remainder."""
@@ -105,7 +107,27 @@ def _finite(values: Array) -> bool:
     return bool(np.isfinite(values).all())
 
 
-def _samples(y: ArrayLike) -> Array:
+def _samples(y: Any) -> Array:
+    """Plain samples with time last. A mask or a dimension's name is never passed over."""
+    if isinstance(y, list | tuple) and len(y) and np.ndim(y[0]):
+        rows = list(map(_samples, y))
+        if len({row.shape for row in rows}) > 1:
+            raise InputError("the records in y differ in length; demodulate each by itself")
+        return np.stack(rows)
+    if np.ma.is_masked(y):
+        where = tuple(np.argwhere(np.ma.getmaskarray(y))[0].tolist())
+        raise InputError(f"y has masked samples, first at index {where}; mend or cut it")
+    if hasattr(y, "columns") or hasattr(y, "data_vars"):
+        raise InputError(f"y is a {type(y).__name__}; give one of its channels")
+    names = [str(name) for name in getattr(y, "dims", ())]
+    if len(names) > 1 and not all(name.startswith("dim_") for name in names):
+        times = [n for n, name in enumerate(names) if name in _TIME_DIMENSIONS]
+        if len(times) != 1:
+            raise InputError(
+                f"y has the dimensions {', '.join(names)}; name the one along which the samples "
+                f"run {' or '.join(_TIME_DIMENSIONS)}"
+            )
+        y = np.moveaxis(np.asarray(y), times[0], -1)
     samples = np.asarray(y)
     if samples.dtype.kind not in "iuf" or samples.ndim == 0:
         raise InputError(
@@ -123,6 +145,7 @@ def demodulate(
     to sample k * decimate and depends on no later one. The low-pass is 6 dB down at `cutoff`
     (Hz); the image, any offset and all that would alias below the cutoff are 80 dB down.
     The result is complex64 for samples that float32 holds exactly, else complex128.
+    A DataArray's dimension `time`, `sample` or `step` may lie anywhere, and is last in the result.
     """
     return Demodulator(sample_rate=sample_rate, carrier=carrier, cutoff=cutoff, decimate=decimate)(
         y

@@ -1,0 +1,189 @@
+"""The one step from any format's arrays to channels: which are time axes, and whose they are."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from innocap.importers.labels import Heading, Unit
+from innocap.importers.recording import Channel, Recording, unused
+from innocap.importers.timebase import Array, Clock, fit_clock, is_rounded
+
+_PROBED = 2000
+"""Steps that are looked at, to tell whether a column runs one way."""
+_FEWEST_TIMES = 8
+"""Different values in a column that is taken for time although no heading says so."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """An array as a file holds it, which may turn out to be a time axis."""
+
+    heading: Heading
+    values: Array
+    clock: Clock = field(default_factory=Clock)
+    """What the file states of its timing."""
+
+
+@dataclass(frozen=True)
+class _Axis:
+    place: int
+    column: Column
+    clock: Clock
+    note: str = ""
+
+
+def timed(columns: Sequence[Column], notes: list[str]) -> list[Column]:
+    """The columns that are channels, each with the clock of its own time axis, in order of time."""
+    columns = [_in_seconds(column) for column in columns]
+    axes: list[_Axis] = []
+    for place, column in enumerate(columns):
+        twin = not column.heading.name and any(_same(column, axis.column) for axis in axes)
+        if twin or (len(columns) > 1 and _is_axis(column, place == 0)):
+            axes.append(_axis(place, column))
+    channels = dict(enumerate(columns))
+    for axis in axes:
+        del channels[axis.place]
+    if not channels:
+        return list(columns)
+    if not any(axis.clock.time is not None for axis in axes):
+        # A column such as time_set may be the time axis. As that is a guess, it stays a channel.
+        axes += [_axis(n, column) for n, column in channels.items() if _hints_at_time(column)][:1]
+    used: dict[str, None] = {}
+    for place, column in channels.items():
+        fitting = [axis for axis in axes if axis.column.values.size in column.values.shape]
+        if fitting:
+            axis = max(fitting, key=lambda axis: _claim(axis, column, place))
+            channels[place] = _on_axis(column, axis)
+            used[axis.note] = None
+            if axis.clock.backwards:
+                used["time runs backwards in the file, so its last row is sample 0"] = None
+    notes += filter(None, used)
+    return list(channels.values())
+
+
+def recording_of(path: Path, channels: Sequence[Column], notes: list[str]) -> Recording:
+    """The recording of columns that have been `timed`. Units lose their prefixes."""
+    recording = Recording(path, notes=notes)
+    for column in channels:
+        heading = column.heading
+        symbol = heading.unit.symbol if heading.unit and not heading.spells_seconds else ""
+        name = unused(heading.name, recording.channels)
+        recording.channels[name] = Channel(_scaled(column), symbol, heading.label, column.clock)
+    return recording
+
+
+def _scaled(column: Column) -> Array:
+    unit = column.heading.unit
+    return column.values * unit.scale if unit and unit.scale != 1 else column.values
+
+
+def _in_seconds(column: Column) -> Column:
+    """Dates become the seconds since the first."""
+    if column.values.dtype.kind not in "Mm":
+        return column
+    seconds = (column.values - column.values.flat[0]) / np.timedelta64(1, "s")
+    return replace(
+        column, heading=replace(column.heading, unit=Unit("s"), dated=True), values=seconds
+    )
+
+
+def _same(one: Column, other: Column) -> bool:
+    return np.array_equal(one.values, other.values)
+
+
+def _is_axis(column: Column, first: bool) -> bool:
+    heading, values = column.heading, column.values
+    if values.ndim > 1 or values.dtype.kind in "bc":
+        return False
+    if heading.says_time:
+        return True
+    if heading.unit:
+        repeated = heading.spells_seconds and _runs_one_way(values) and _is_even(values)
+        return heading.in_seconds and (repeated or (first and _runs_one_way(values)))
+    if not (first or (heading.may_count and heading.name)) or not _runs_one_way(values):
+        return False
+    if heading.leaf.lower() == "t":
+        return True
+    head = values[:_PROBED].astype(float)
+    whole = (head % 1 == 0).all()
+    if (whole and (np.diff(head) == 0).any()) or "(" in heading.name or "[" in heading.name:
+        return False
+    if column.clock.interval and np.allclose(np.diff(head[:9]), column.clock.interval, 0.01, 0):
+        return True
+    varied = np.unique(values[:: 1 + values.size // _PROBED]).size >= _FEWEST_TIMES
+    if not heading.may_count:
+        return varied and not whole and is_rounded(values) and _is_even(values)
+    if not heading.name and varied and not column.clock.interval and head[-1] > head[0]:
+        return True
+    return (varied or bool(np.diff(head).all())) and _is_even(values)
+
+
+def _hints_at_time(column: Column) -> bool:
+    heading = column.heading
+    named = re.search(r"(^|[\W_])(time|elapsed)($|[\W_])", heading.leaf, re.I) and not heading.unit
+    plain = column.values.ndim == 1 and column.values.dtype.kind in "iuf"
+    return bool(named or heading.in_seconds) and plain and _runs_one_way(column.values)
+
+
+def _runs_one_way(values: Array) -> bool:
+    """Whether values only rise or only fall, but for going back to the start now and then."""
+    if values.size < 3:
+        return True
+    stride = 1 + values.size // _PROBED
+    samples = (values[:_PROBED], values[::stride])
+    for steps in (np.diff(sample.astype(float)) for sample in samples):
+        rises, falls = np.sum(steps > 0), np.sum(steps < 0)
+        if rises + falls:
+            break
+    if min(rises, falls) >= 0.2 * max(rises, falls):
+        return False
+    clock = fit_clock(values)
+    starts = {*clock.jumps} if clock.time is None else _falls(clock.time) - {*clock.segments}
+    return len(starts) <= values.size // _PROBED
+
+
+def _falls(time: Array) -> set[int]:
+    return set((np.flatnonzero(time[1:] < time[:-1]) + 1).tolist())
+
+
+def _is_even(values: Array) -> bool:
+    return values.size > 2 and fit_clock(values).spacing == "even"
+
+
+def _axis(place: int, column: Column) -> _Axis:
+    heading, stated = column.heading, column.clock
+    head = column.values[:_PROBED].astype(float)
+    counts = head.size > 1 and head[0] % 1 == 0 and abs(np.median(np.diff(head))) == 1
+    if counts and not heading.in_seconds:
+        rows = fit_clock(column.values, None, stated.segments)
+        clock = replace(stated, segments=rows.segments, jumps=rows.jumps, backwards=rows.backwards)
+        return _Axis(place, column, clock)
+    clock = fit_clock(_scaled(column), stated.interval, stated.segments)
+    if heading.dated and clock.spacing == "uneven":  # No simulator writes dates.
+        clock = replace(clock, spacing="jittered")
+    if heading.in_seconds or stated.interval:
+        return _Axis(place, column, clock)
+    which = repr(heading.name) if heading.name else "the rising first column"
+    return _Axis(place, column, clock, f"{which} has no unit, and is taken as time in seconds")
+
+
+def _claim(axis: _Axis, column: Column, place: int) -> tuple[bool, int, bool, int]:
+    """Times go before row numbers, then those of the channel's own group, then the last before."""
+    heading = axis.column.heading
+    groups = [name.split("/")[:-1] for name in (heading.name, column.heading.name)]
+    nearness = axis.place if axis.place < place else -axis.place
+    shared = len(os.path.commonprefix(groups))  # noqa: RUF071
+    return axis.clock.time is not None, shared, heading.in_seconds, nearness
+
+
+def _on_axis(column: Column, axis: _Axis) -> Column:
+    clock, values = axis.clock, column.values
+    if clock.backwards:
+        values = np.flip(values, values.shape.index(axis.column.values.size))
+    if clock.time is None and column.clock.interval:
+        clock = replace(clock, interval=column.clock.interval, start=column.clock.start)
+    return replace(column, values=values, clock=clock)
