@@ -5,8 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from innocap.cli.terminal import say
-
 
 def _option(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help, show_default=False)
@@ -58,4 +56,5 @@ def import_files(
     from innocap.importers import import_recordings
 
     imported = import_recordings(**context.params | {"readout": ",".join(readout)})
-    say(str(imported))
+    # Names come from users' files, and a control character in one could steer the terminal.
+    print("".join(c if c.isprintable() or c == "\n" else "?" for c in str(imported)))
