@@ -1,16 +1,6 @@
 """`innocap tune` against the true values of simulated circuits that it knows nothing about."""
 
-import math
-
-from innocap.acquisition.tune import tune
-from innocap.bench import load_bench
-
-NOISE_GAIN = 0.87
-
-
-def duffing(resonance, quality, beta):
-    return {"circuit.resonance": resonance, "circuit.quality": quality, "circuit.beta": beta}
-
+from tests.acquisition.test_tune import NOISE_GAIN, compare, duffing
 
 EIGHT_BITS = {"simulation.digitiser": "DS1054Z"}
 CASES = [
@@ -30,13 +20,6 @@ CASES = [
     ("sim-duffing-ni", duffing(2200, 50, 0)),
     ("sim-duffing-ni", duffing(10e3, 10, 200)),
 ]
-
-
-def compare(name, changes):
-    """What `tune` finds, and the true (resonance, Q, beta)."""
-    bench = load_bench(name, {"simulation.noise_gain": NOISE_GAIN} | changes)
-    true = bench.circuit.dynamics(bench.network.source_resistance)
-    return tune(bench), (true.omega / 2 / math.pi, true.omega / true.delta, true.beta / true.alpha)
 
 
 def main():

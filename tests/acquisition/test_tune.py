@@ -1,7 +1,11 @@
 """`innocap tune`, against the true values of simulated circuits."""
 
+import errno
+import json
+import math
 import random
-import tomllib
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,14 +14,41 @@ from hypothesis import strategies as st
 from scipy import signal
 from typer.testing import CliRunner
 
-from benchmarks.accuracy.tune import NOISE_GAIN, compare, duffing
-from innocap import config
+from innocap import open_run
 from innocap.acquisition.resonance import Spectra, search
 from innocap.acquisition.tune import tune, tune_rig
 from innocap.bench import connect, load_bench
 from innocap.cli import app
 from innocap.errors import InstrumentError
-from tests.runs import measured
+from tests.sim import filters
+from tests.sim.filters import in_place_of_rlc, mode
+
+NOISE_GAIN = 0.87
+
+
+def duffing(resonance, quality, beta):
+    return {"circuit.resonance": resonance, "circuit.quality": quality, "circuit.beta": beta}
+
+
+def two_modes(first, second, weight=1.0):
+    """The sum of two resonances' responses."""
+    return in_place_of_rlc(np.polymul(first, second), second + weight * first)
+
+
+def first_order(hertz, numerator=(1,)):
+    return in_place_of_rlc([1 / (2 * np.pi * hertz), 1], numerator)
+
+
+def compare(name, changes):
+    """What `tune` finds, and the true (resonance, Q, beta)."""
+    bench = load_bench(name, {"simulation.noise_gain": NOISE_GAIN} | changes)
+    true = bench.circuit.dynamics(bench.network.source_resistance)
+    return tune(bench), (true.omega / 2 / math.pi, true.omega / true.delta, true.beta / true.alpha)
+
+
+@pytest.fixture(autouse=True)
+def other_circuits(tmp_path, monkeypatch):
+    filters.install(tmp_path, monkeypatch)
 
 
 @pytest.fixture(autouse=True)
@@ -58,23 +89,40 @@ def test_a_resonance_is_found_across_any_element(decade, sharpness, order):
     _, response = signal.freqs(numerator, [1, omega / quality, omega**2], 2 * np.pi * frequencies)
     rng = np.random.default_rng(0)
     source, cube, noise = np.exp(2j * np.pi * rng.random((3, 500)))
-    found = search(Spectra(frequencies, source, response * source + 1e-4 * noise, cube))
+    found = search(
+        Spectra(frequencies, source, response * source + 1e-4 * noise, cube, 1e-4 * noise[::-1])
+    )
     assert found.frequency == pytest.approx(10**decade, rel=1e-3)
     assert found.quality == pytest.approx(quality, rel=0.02)
     assert found.beta == 0
 
 
 @pytest.mark.parametrize(
-    "changes",
+    ("changes", "band", "ring_down"),
     [
-        {"circuit.kind": "open"},
-        {"circuit.resistance": 5e3},
-        {"circuit.kind": "open", "simulation.hum": 0.5},
+        (two_modes(mode(3e3, 10), mode(7e3, 10)), (2180, 7960), 10 / (np.pi * 3e3)),
+        (two_modes(mode(5e3, 20), mode(5.5e3, 20), -1), (4690, 5800), 20 / (np.pi * 5e3)),
+        (first_order(1e3) | {"simulation.hum": 0.02}, (0, 3e3), 1 / (2 * np.pi * 1e3)),
+        (first_order(5), (0, 15), 1 / (2 * np.pi * 5)),
+        ({"circuit.resistance": 5e3}, (0, 950), 5050 * 100e-9),
     ],
 )
-def test_what_does_not_ring_is_an_error_and_not_a_number(changes):
-    with pytest.raises(InstrumentError, match="no resonance"):
-        tune(load_bench("sim-rlc-direct", changes | {"digitiser.rate": 200e3}))
+def test_what_is_not_one_resonance_is_measured_and_gets_no_beta(changes, band, ring_down):
+    found = tune(load_bench("sim-rlc-direct", changes))
+    assert (found.resonance, found.quality, found.beta) == (None, None, None)
+    assert found.band == pytest.approx(band, rel=0.1, abs=2)
+    assert found.ring_down == pytest.approx(ring_down, rel=0.2)
+
+
+def test_a_faint_second_mode_is_not_taken_for_a_cubic_term():
+    found = tune(load_bench("sim-rlc-direct", two_modes(mode(3e3, 10), mode(7e3, 10), 0.1)))
+    assert (found.resonance, found.beta) == (pytest.approx(3e3, rel=1e-3), 0)
+
+
+def test_a_readout_that_shows_only_hum_is_an_error_and_not_a_number():
+    dead = first_order(1e3, [1e-12]) | {"simulation.hum": 0.5, "digitiser.rate": 200e3}
+    with pytest.raises(InstrumentError, match="no response"):
+        tune(load_bench("sim-rlc-direct", dead))
 
 
 @pytest.mark.parametrize(("limit", "volts"), [({"voltage": 0.03}, 0.03), ({"current": 2e-3}, 0.2)])
@@ -92,15 +140,77 @@ def test_a_noise_output_that_is_not_wired_is_an_error():
         tune(load_bench("sim-duffing-direct", {"simulation.noise_gain": 1e-6}))
 
 
-def test_the_printed_lines_are_settings_that_run_without_clipping(tmp_path):
-    flaw = {"simulation.noise_gain": 0.9}
-    printed = CliRunner().invoke(
-        app, ["tune", "sim-duffing-ni", "--set", "simulation.noise_gain=0.9"]
-    )
-    lines = config.flatten(tomllib.loads(printed.stdout[printed.stdout.index("# For the") :]))
-    assert lines["network.measured_noise_gain"] == pytest.approx(0.9, abs=1e-3)
-    small = {"symbols": 100, "inputs": 1, "trials": 2, "noise.density": 2e-5, "noise.rate": None}
-    (point,) = measured(tmp_path, "rlc-quick", "sim-duffing-ni", flaw | small | lines).points
-    assert point.sampling.carrier == pytest.approx(10e3, rel=5e-3)
+def paste(path, block):
+    """Put each line of a block under its table in a file, in place of any with its key."""
+    table, text = "", path.read_text()
+    for line in block.strip().splitlines():
+        if line.startswith("["):
+            table = line
+            continue
+        start = text.index("\n", text.index(f"\n{table}") + 1) if table else 0
+        end = (text + "\n[").index("\n[", start)
+        key = re.match(r"(?:# no )?(\w+)", line)[1]
+        others = re.sub(rf"\n{key} =.*", "", text[start:end])
+        text = f"{text[:start]}{others}\n{line}{text[end:]}"
+    path.write_text(text)
+
+
+def command(*words):
+    ran = CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
+    assert ran.exit_code == 0, ran.output
+    return ran.stdout
+
+
+def from_init_to_a_run(folder, options, circuit, *shorter):
+    """What `tune` printed, and the point that its proposals then measured."""
+    command("init", folder, *options)
+    bench, protocol = folder / "bench.toml", folder / "protocol.toml"
+    if circuit:
+        keys = "".join(f"{k} = {json.dumps(v)}\n" for k, v in circuit.items() if v is not None)
+        bench.write_text(
+            re.sub(r"(?s)\n\[circuit].*?\n\n", f"\n[circuit]\n{keys}\n", bench.read_text())
+        )
+    printed, for_protocol, for_bench = re.split("# For the .*", command("tune", bench))
+    paste(protocol, for_protocol)
+    paste(bench, for_bench)
+    command("run", protocol, "--bench", bench, "--dry-run")
+    command("run", protocol, "--bench", bench, "--out", folder / "run", *shorter)
+    return printed, open_run(folder / "run").points[0]
+
+
+DUFFING = {"kind": "duffing", "resonance": 10e3, "quality": 10}
+RLC = {"kind": "rlc", "inductance": 10e-3, "capacitance": 100e-9}
+
+
+@pytest.mark.parametrize(
+    ("options", "circuit", "resonates"),
+    [
+        ([], None, True),
+        (["--ni"], DUFFING | {"beta": -3}, True),
+        (["--ni"], two_modes(mode(3e3, 3), mode(7e3, 3))["circuit"], False),
+        (["--ni"], RLC | {"resistance": 1e3}, False),
+        ([], first_order(2e3)["circuit"], False),
+    ],
+    ids=["rlc", "softening", "two modes", "overdamped", "low-pass"],
+)
+def test_proposals_pasted_into_the_files_from_init_run(options, circuit, resonates, tmp_path):
+    shorter = ["--set", "symbols=200", "--set", "inputs=1", "--set", "trials=2"]
+    printed, point = from_init_to_a_run(tmp_path / "lab", options, circuit, *shorter)
+    assert ("One resonance does not fit" not in printed) == resonates
     trials = [point.records[row] for row in point.rows("trial")]
-    assert all(record.take == 0 and 0.2 < record.peak[1] < 0.9 for record in trials)
+    assert len(trials) == 2
+    assert all(record.take == 0 and 0.15 < record.peak[1] < 0.9 for record in trials)
+
+
+def test_init_writes_both_files_or_neither(tmp_path, monkeypatch):
+    def full_disk(path, data):
+        with path.open("wb") as file:
+            file.write(data[:10])
+        if path.name == "protocol.toml":
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Path, "write_bytes", full_disk)
+        assert CliRunner().invoke(app, ["init", str(tmp_path / "lab")]).exit_code != 0
+    assert not list(tmp_path.rglob("*.toml"))
+    command("init", tmp_path / "lab")

@@ -62,10 +62,13 @@ class Modes:
         index = np.clip(places - 1e-6, 0, len(self.source) - 1).astype(int)
         held = self.source[index]
         out[:] = sum(direct) * held
-        if residues.any():
-            decay = np.exp(np.outer((places - index) / self.rate, self.poles))
-            modes = decay * self.modes[index] + (decay - 1) / self.poles * held[:, None]
-            out += (modes @ residues).real
+        # Each mode heads for -held / pole. One of a conjugate pair stands for both.
+        for residue, pole, modes in zip(residues, self.poles, self.modes.T, strict=True):
+            if residue and pole.imag >= 0:
+                pole = pole if pole.imag else pole.real
+                rest = -self.source / pole
+                moving = (modes[:-1] - rest)[index] * np.exp((places - index) / self.rate * pole)
+                out += (2 if pole.imag else 1) * (residue * (moving + rest[index])).real
 
 
 def install(folder, monkeypatch):

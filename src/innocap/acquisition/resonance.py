@@ -7,6 +7,7 @@ window's two ends, so the circuit need not have settled.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -15,7 +16,7 @@ from innocap.signals.fir import Array
 
 _QUALITIES = (0.5, 1e4)
 """Below these nothing rings; above them it is a steady tone, such as hum."""
-_ABOVE_HUM = 250.0
+_TINY = 1e-100  # keeps a silent channel from dividing by zero
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,20 @@ class Spectra:
     readout: Array
     cube: Array
     """Of the readout's cube, in V^3."""
+    floor: Array
+    """Of the readout when nothing plays: noise and hum."""
 
-    def above(self, frequency: float) -> "Spectra":
-        kept = self.frequencies > frequency
-        return Spectra(
-            self.frequencies[kept], self.source[kept], self.readout[kept], self.cube[kept]
-        )
+    @cached_property
+    def weights(self) -> Array:
+        """1 for most tones, and less for those that hum spoils."""
+        floor, signal = np.abs(self.floor), np.median(np.abs(self.readout))
+        harmless = max(3 * np.median(floor), signal / 100, _TINY)
+        return np.asarray(harmless / np.maximum(floor, harmless))
+
+    def power(self, amplitudes: Array) -> float:
+        """As a share of the readout's."""
+        part, whole = (np.linalg.norm(self.weights * each) for each in (amplitudes, self.readout))
+        return float(part / (whole + _TINY)) ** 2
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,10 @@ class Resonance:
     """In 1/V^2."""
     misfit: float
     """The share of the readout's power that is not explained."""
+    scatter: float
+    """The part of `misfit` that differs from one tone to the next: noise and distortion."""
+    departure: float
+    """The part of `misfit` that is beyond twice the floor, and so is the model's own fault."""
 
 
 @dataclass(frozen=True)
@@ -55,21 +68,23 @@ class Fits:
     """With the cubic term if there is one, which leaves the small-signal resonance."""
 
 
-def _solve(columns: Array, readout: Array) -> tuple[Array, Array]:
-    """Real weights of complex columns, and what they leave of `readout` as a share of its size."""
-    design = np.vstack([columns.real, columns.imag])
-    target = np.concatenate([readout.real, readout.imag])
-    sizes = np.linalg.norm(design, axis=0) + 1e-300
-    weights = np.linalg.lstsq(design / sizes, target)[0] / sizes
-    return weights, (target - design @ weights) / (np.linalg.norm(target) + 1e-300)
+def _solve(terms: list[Array], spectra: Spectra) -> tuple[Array, Array]:
+    """Real factors of complex terms, and what they leave of the readout, as a share of its size."""
+    columns = np.stack([*terms, spectra.readout], axis=1) * spectra.weights[:, None]
+    parts = np.vstack([columns.real, columns.imag])
+    sizes = np.linalg.norm(parts, axis=0) + _TINY
+    design, target = parts[:, :-1] / sizes[:-1], parts[:, -1] / sizes[-1]
+    factors = np.linalg.lstsq(design, target)[0]
+    return factors * sizes[-1] / sizes[:-1], target - design @ factors
 
 
 def _project(
     spectra: Spectra, frequency: float, quality: float, cubic: bool
 ) -> tuple[Array, Array]:
     s, source = 1j * spectra.frequencies / frequency, spectra.source
-    terms = [source, s * source, s * s * source, np.ones_like(s), s, -spectra.cube * cubic]
-    return _solve(np.stack(terms, axis=1) / (s * s + s / quality + 1)[:, None], spectra.readout)
+    ringing = 1 / (s * s + s / quality + 1)
+    forces = [source, s * source, s * s * source, np.ones_like(s), s, -spectra.cube * cubic]
+    return _solve([force * ringing for force in forces], spectra)
 
 
 def _refine(spectra: Spectra, frequency: float, quality: float, *, cubic: bool) -> Resonance:
@@ -82,30 +97,29 @@ def _refine(spectra: Spectra, frequency: float, quality: float, *, cubic: bool) 
     guess = np.clip(np.log([frequency, quality]), low, high)
     best = least_squares(left_by, guess, bounds=(low, high), x_scale=[1 / quality, 1])
     frequency, quality = np.exp(best.x).tolist()
-    weights, left = _project(spectra, frequency, quality, cubic)
-    gain = quality * math.hypot(weights[0] - weights[2], weights[1])
-    return Resonance(frequency, quality, gain, float(weights[-1]), float(left @ left))
+    factors, left = _project(spectra, frequency, quality, cubic)
+    gain = quality * math.hypot(factors[0] - factors[2], factors[1])
+    # The tones' phases are random, so once they are undone only an error of the gain is smooth.
+    errors = ([1, 1j] @ left.reshape(2, -1)) * np.exp(-1j * np.angle(spectra.source))
+    scatter = float(np.sum(np.abs(np.diff(errors)) ** 2) / 2)
+    misfit = float(left @ left)
+    departure = misfit - 2 * spectra.power(spectra.floor)
+    return Resonance(frequency, quality, gain, float(factors[-1]), misfit, scatter, departure)
 
 
 def fit(spectra: Spectra, frequency: float, quality: float) -> Fits:
     """The best fits near a first guess."""
     linear = _refine(spectra, frequency, quality, cubic=False)
     cubic = _refine(spectra, linear.frequency, linear.quality, cubic=True)
-    # The cubic term must take away 50 times what chance would, and more than a converter's own.
-    by_chance = cubic.misfit / (2 * spectra.source.size)
-    is_real = linear.misfit - cubic.misfit > max(50 * by_chance, 1e-6)
+    # A cube is partly a copy of the readout, and so can stand in for a second linear mode. Only
+    # distortion is evidence: 50 times what chance would explain, and more than a converter's own.
+    by_chance = cubic.scatter / (2 * spectra.source.size)
+    is_real = linear.scatter - cubic.scatter > max(50 * by_chance, 1e-6)
     return Fits(linear, cubic if is_real else linear)
 
 
 def search(spectra: Spectra) -> Resonance | None:
     """The resonance anywhere in the band played, or None if nothing there rings."""
-    found = _search(spectra)
-    if not found and spectra.frequencies[-1] > 8 * _ABOVE_HUM:
-        return _search(spectra.above(_ABOVE_HUM))
-    return found
-
-
-def _search(spectra: Spectra) -> Resonance | None:
     low, high = spectra.frequencies[[0, -1]]
     guesses = np.geomspace(low, high, 60)
     misfits = [np.linalg.norm(_project(spectra, guess, 5, False)[1]) for guess in guesses]
@@ -114,8 +128,7 @@ def _search(spectra: Spectra) -> Resonance | None:
     # rings by itself. A real one is driven by the source, and beats both together.
     s, source = 1j * spectra.frequencies / found.frequency, spectra.source
     ringing = 1 / (s * s + s / found.quality + 1)
-    rivals = np.stack([source, s * source, s * s * source, ringing, s * ringing], axis=1)
-    _, left = _solve(rivals, spectra.readout)
+    _, left = _solve([source, s * source, s * s * source, ringing, s * ringing], spectra)
     stands_out = found.misfit < float(left @ left) / 2
     inside = 4 * low < found.frequency < high
     rings = _QUALITIES[0] < found.quality < _QUALITIES[1]

@@ -1,4 +1,4 @@
-"""Find a circuit's resonance and nonlinearity, and propose settings for measuring it."""
+"""Measure how a circuit responds, and propose settings for measuring it."""
 
 import math
 from dataclasses import dataclass
@@ -7,22 +7,30 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from innocap.acquisition import resonance
-from innocap.acquisition.probe import Response, Tones, fastest_rate, spectrum
+from innocap.acquisition import proposal, resonance
+from innocap.acquisition.probe import (
+    TOP_TONE,
+    Response,
+    Tones,
+    fastest_rate,
+    measure_gains,
+    spectrum,
+)
+from innocap.acquisition.proposal import MOST_RESPONSE, Behaviour, rounded
 from innocap.acquisition.resonance import Fits, Resonance
 from innocap.acquisition.safety import Peaks, safe_volts
 from innocap.bench import Bench, Rig, connect
-from innocap.config.units import spell
-from innocap.defaults import default_cutoff
 from innocap.errors import InstrumentError
-from innocap.signals.filters import lowpass_span
 
 _SCAN_VOLTS = 0.1
 _SCAN_SAMPLES = 1 << 16
 _SLOWER_SCAN = 32
 _MOST_SAMPLES = 1 << 19
-_MOST_RESPONSE = 5.0
-"""Peak volts on the readout, beyond which the drive is not raised."""
+_WIDE_DEPARTURE, _CLOSE_DEPARTURE = 0.02, 0.003
+"""The share of the readout's power that one resonance may miss: overall, and close around it."""
+_SURVEY_SAMPLES = 1 << 18
+_SURVEYS = 3
+_SLOWER_SURVEY = 8
 _LEAST_OUTPUT = 2e-3
 """Below this, a generator's own steps and noise show."""
 
@@ -40,26 +48,32 @@ class Level:
 
 @dataclass(frozen=True)
 class Tuning:
-    resonance: float
+    """What `tune` found. If one resonance does not fit, the fields that describe one are None."""
+
+    resonance: float | None
     """In Hz, for a small signal."""
-    quality: float
+    quality: float | None
     """With the source's resistance in the circuit."""
     gain: float
-    """Volts on the first readout per source volt, at the resonance."""
-    beta: float
+    """Readout volts per source volt: on the first at the resonance, or else the most on any."""
+    beta: float | None
     """In 1/V^2 (eq. 21, over alpha); 0 if no nonlinearity showed."""
-    shift: float
+    shift: float | None
     """Hz by which a steady tone moves the resonance, per V^2 of its peak on the readout."""
     levels: tuple[Level, ...]
+    band: tuple[float, float]
+    """The lowest and highest frequency, in Hz, at which the gain is within 10 dB of `gain`."""
+    ring_down: float
+    """Seconds in which the response falls by a factor of e."""
     noise_gain: float | None
     """The true network.noise_gain if drive_gain is right; None when the noise is summed in."""
     protocol: dict[str, Any]
-    """Proposed keys, dotted, as a file would hold them."""
+    """Proposed keys, dotted, as a file would hold them. A key that is None must be absent."""
     bench: dict[str, Any]
 
 
 def tune(bench: Bench) -> Tuning:
-    """Measure the circuit that is wired to a bench. Its [circuit] table is not consulted."""
+    """Measure the circuit that is wired to a bench. Its [circuit] only bounds the current."""
     with connect(bench) as connection:
         return tune_rig(bench, connection.rig)
 
@@ -67,47 +81,77 @@ def tune(bench: Bench) -> Tuning:
 def tune_rig(bench: Bench, rig: Rig) -> Tuning:
     safe = safe_volts(bench, rig.limits)
     wide, scan, rough = _scan(bench, rig, min(_SCAN_VOLTS, safe / 2))
-    responses, fits = _climb(_around(bench, rig, rough), scan, rough, safe)
-    # The weakest drive that stands well clear of the noise, or else the one that comes nearest.
-    small = min((fit.best for fit in fits), key=lambda best: max(best.misfit, 1e-3))
-    beta, response = fits[-1].best.beta, responses[-1]
-    noise_gain = None
+    climbed = _climb(_around(bench, rig, rough), scan, rough, safe) if rough else []
+    small, beta, shift = None, None, None
+    if climbed:
+        # The weakest drive that stands well clear of the noise, or else the nearest to that.
+        small = min((fits.best for _, fits in climbed), key=lambda best: max(best.misfit, 1e-3))
+        beta = climbed[-1][1].best.beta
+        shift = 3 / 8 * beta * small.frequency
+        circuit = proposal.of_resonance(small, beta)
+    else:
+        circuit = _survey(bench, rig, scan, safe)
+    noise_gain, measured = None, {}
     if bench.generator.noise is not None:
-        noise_gain = _noise_gain(wide, scan.volts, small.frequency)
-    protocol, swing = _propose(small, beta, safe)
-    span = min(2 * swing * max(response.rms) / response.rms[0], rig.limits.range)
-    settings: dict[str, Any] = {"digitiser.range": _spelt(span, "V", 2)}
-    if noise_gain:
-        settings["network.measured_noise_gain"] = float(f"{noise_gain:.4g}")
+        noise_gain = _noise_gain(wide, scan.volts, circuit.carrier or circuit.band[1] / 2)
+        measured = {"network.measured_noise_gain": float(f"{noise_gain:.4g}")}
+    protocol, settings = proposal.propose(circuit, bench.changed(measured), rig)
     return Tuning(
-        resonance=small.frequency,
-        quality=small.quality,
-        gain=small.gain,
+        resonance=small.frequency if small else None,
+        quality=small.quality if small else None,
+        gain=circuit.gain,
         beta=beta,
-        shift=3 / 8 * beta * small.frequency,
-        levels=tuple(
-            Level(at.volts, at.rms[0], fit.linear.frequency)
-            for at, fit in zip(responses, fits, strict=True)
-        ),
+        shift=shift,
+        levels=tuple(Level(at.volts, at.rms[0], fits.linear.frequency) for at, fits in climbed),
+        band=circuit.band,
+        ring_down=circuit.ring_down,
         noise_gain=noise_gain,
         protocol=protocol,
-        bench=settings,
+        bench=settings | measured,
     )
 
 
-def _scan(bench: Bench, rig: Rig, volts: float) -> tuple[Tones, Response, Resonance]:
-    """Search every frequency that the instruments reach, the quick high decades first."""
-    fastest = fastest_rate(bench, rig)
-    for rate in (fastest, fastest / _SLOWER_SCAN):
-        tones = Tones(bench, rig, rate, _SCAN_SAMPLES, (0, rate / 5))
-        response = tones.measure(volts)
-        if found := resonance.search(response.spectra):
-            return tones, response, found
+def _scan(bench: Bench, rig: Rig, volts: float) -> tuple[Tones, Response, Resonance | None]:
+    """Search every frequency that the instruments reach, the quick high decades first.
+
+    The resonance is None unless there is just one.
+    """
+    rate = fastest_rate(bench, rig)
+    fast, slow = (
+        Tones(bench, rig, each, _SCAN_SAMPLES, (0, TOP_TONE * each))
+        for each in (rate, rate / _SLOWER_SCAN)
+    )
+    high = fast.measure(volts)
+    if found := resonance.search(high.spectra):
+        return fast, high, found if found.departure < _WIDE_DEPARTURE else None
+    low = slow.measure(volts)
+    if found := resonance.search(low.spectra):
+        # It must also account for what was seen higher up.
+        above = resonance.fit(high.spectra, found.frequency, found.quality).best
+        if max(found.departure, above.departure) < _WIDE_DEPARTURE:
+            return slow, low, found
+    return fast, high, None
+
+
+def _survey(bench: Bench, rig: Rig, scan: Response, safe: float) -> Behaviour:
+    """Measure a circuit with no model, more slowly until it is seen to ring down."""
+    rate = fastest = fastest_rate(bench, rig)
+    # The readout is brought to about a volt, well clear of hum.
+    volts = min(scan.volts / max(scan.peak, _SCAN_VOLTS), safe / 2)
+    for _ in range(_SURVEYS):
+        spacing, gains = measure_gains(bench, rig, rate, _SURVEY_SAMPLES, volts)
+        if found := proposal.of_gains(spacing, gains):
+            return found
+        _, highest, _ = proposal.passband(spacing, gains)
+        slower = min(_SLOWER_SURVEY, int(TOP_TONE * rate / highest / 2))
+        if slower < 2:
+            break
+        rate /= slower
     raise InstrumentError(
-        f"channel {bench.digitiser.readout[0]} shows no resonance with a Q of 0.5 to 10,000 "
-        f"between {_spelt(4 * response.spectra.frequencies[0], 'Hz', 2)} and "
-        f"{_spelt(fastest / 5, 'Hz', 2)}; check that the circuit is connected, powered and "
-        "quiet, or raise generator.rate and digitiser.rate to search higher"
+        f"channel {bench.digitiser.readout[0]} shows no response that dies away, between "
+        f"{rounded(spacing, 'Hz')} and {rounded(TOP_TONE * fastest, 'Hz')}; check that the circuit "
+        "is connected, powered and quiet, or change generator.rate and digitiser.rate to search "
+        "higher or lower"
     )
 
 
@@ -124,8 +168,11 @@ def _around(bench: Bench, rig: Rig, rough: Resonance) -> Tones:
 
 def _climb(
     tones: Tones, scan: Response, rough: Resonance, safe: float
-) -> tuple[list[Response], list[Fits]]:
-    """Double the drive until the resonance has clearly moved, or a limit is near."""
+) -> list[tuple[Response, Fits]]:
+    """Double the drive until the resonance has clearly moved, or a limit is near.
+
+    The list is empty if, seen this closely, it is not one resonance.
+    """
     # This is well short of bistability, and of throwing a softening spring out of its well.
     enough = min(0.005, 0.1 / rough.quality)
     rms = scan.rms[0]
@@ -135,15 +182,20 @@ def _climb(
     volts = min(
         scan.volts, max(8 * rms / rough.gain, _LEAST_OUTPUT * tones.bench.network.drive_gain)
     )
-    responses, fits = [], []
+    climbed: list[tuple[Response, Fits]] = []
+    floor = None
     while True:
-        responses.append(response := tones.measure(volts))
-        fits.append(resonance.fit(response.spectra, rough.frequency, rough.quality))
-        rough = fits[-1].best
+        response = tones.measure(volts, floor)
+        floor = response.spectra.floor
+        fits = resonance.fit(response.spectra, rough.frequency, rough.quality)
+        rough = fits.best
+        if not climbed and rough.departure > _CLOSE_DEPARTURE:
+            return []
+        climbed.append((response, fits))
         moved = 1.5 * abs(rough.beta) * response.rms[0] ** 2
-        loud = 2 * response.peak > min(_MOST_RESPONSE, tones.rig.limits.range / 1.5)
+        loud = 2 * response.peak > min(MOST_RESPONSE, tones.rig.limits.range / 1.5)
         if moved > enough or loud or volts >= safe:
-            return responses, fits
+            return climbed
         volts = min(2 * volts, safe)
 
 
@@ -152,7 +204,8 @@ def _noise_gain(tones: Tones, volts: float, frequency: float) -> float:
     player = tones.player(Peaks(volts, volts))
     player.configure(player.first_ranges())
     wave, lines = tones.wave(player), tones.lines(player)
-    lines = lines[np.abs(np.log(lines * tones.rate / wave.size / frequency)) < 1]
+    distances = np.abs(np.log(lines * tones.rate / wave.size / frequency))
+    lines = lines[distances < distances.min() + 1]
     played = fft.rfft(wave)[lines]
     drive, noise = (
         abs(np.vdot(played, spectrum(player, player.once(body), 0)[lines]))
@@ -164,26 +217,3 @@ def _noise_gain(tones: Tones, volts: float, frequency: float) -> float:
             "summing network, or remove generator.noise to sum the noise into the drive"
         )
     return float(tones.bench.network.noise_gain * noise / drive)
-
-
-def _propose(small: Resonance, beta: float, safe: float) -> tuple[dict[str, Any], float]:
-    """Protocol keys, and the peak volts that their drive gives on the first readout."""
-    carrier = float(f"{small.frequency:.5g}")
-    ring_down = small.quality / (math.pi * carrier)
-    symbol_time = max(2, round(small.quality / 2)) / carrier
-    # This swing moves the resonance by half a linewidth: nonlinear, but not yet bistable.
-    swing = math.sqrt(4 / (3 * abs(beta) * max(small.quality, 10))) if beta else 1.0
-    amplitude = min(min(swing, _MOST_RESPONSE / 2) / small.gain, safe / 4)
-    protocol = {
-        "washout": math.ceil(
-            (10 * ring_down + lowpass_span(default_cutoff(carrier))) / symbol_time
-        ),
-        "drive.carrier": spell(carrier, "Hz"),
-        "drive.symbol_time": spell(symbol_time, "s"),
-        "drive.amplitude": _spelt(amplitude, "V", 2),
-    }
-    return protocol, amplitude * small.gain
-
-
-def _spelt(value: float, unit: str, digits: int) -> str:
-    return spell(float(f"{value:.{digits}g}"), unit)

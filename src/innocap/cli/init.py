@@ -13,7 +13,7 @@ def init(
     ni: Annotated[bool, typer.Option("--ni", help="For an NI-DAQmx card, not a scope.")] = False,
 ) -> None:
     """Write a commented bench.toml and protocol.toml to start from."""
-    from innocap import config
+    from innocap import config, disk
 
     bench, protocol = folder / "bench.toml", folder / "protocol.toml"
     sources = {
@@ -23,9 +23,9 @@ def init(
     for target in sources:
         if target.exists():
             raise InputError(f"{target} exists; move it away, or name another folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    for target, source in sources.items():
-        target.write_bytes(source.read_bytes())
+    with disk.draft(bench) as new_bench, disk.draft(protocol) as new_protocol:
+        new_bench.write_bytes(sources[bench].read_bytes())
+        new_protocol.write_bytes(sources[protocol].read_bytes())
     print(
         f"Wrote {bench} and {protocol}. The bench is simulated until you give your instruments'\n"
         "addresses and delete its [simulation] table. Then:\n"

@@ -1,6 +1,5 @@
 """`innocap tune`."""
 
-import itertools
 import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def tune(bench: BenchName, overrides: Overrides = None, as_json: Json = False) -> None:
-    """Measure the circuit's resonance and Q, and propose settings."""
+    """Measure how the circuit responds, and propose settings."""
     from innocap import config
     from innocap.acquisition.tune import tune as tune_bench
     from innocap.bench import load_bench
@@ -24,32 +23,47 @@ def tune(bench: BenchName, overrides: Overrides = None, as_json: Json = False) -
 
 
 def _lines(tuning: "Tuning") -> list[str]:
-    shift, noise = "none seen", "not measured: the noise is summed into the drive"
-    if tuning.beta:
-        shift = f"{tuning.shift:+.4g} Hz per V^2 of a tone's peak (beta = {tuning.beta:.3g} /V^2)"
+    noise = "not measured: the noise is summed into the drive"
     if tuning.noise_gain:
         noise = f"{tuning.noise_gain:.4g}"
+    lines = [*_circuit(tuning), f"noise gain  {noise}"]
+    if tuning.levels:
+        lines += ["", "drive, V peak   readout, V rms   resonance, Hz"]
+    for at in tuning.levels:
+        lines += [f"{at.drive:13.3g}{at.response:17.3g}{at.resonance:16.6g}"]
+    for name, settings in [("protocol", tuning.protocol), ("bench", tuning.bench)]:
+        lines += ["", f"# For the {name} file: put each key under its table, in place of any there"]
+        lines += _toml(settings)
+    return lines
+
+
+def _circuit(tuning: "Tuning") -> list[str]:
+    if tuning.resonance is None:
+        return [
+            "One resonance does not fit this circuit, so it has no Q or beta, and the settings",
+            "follow from its measured response.",
+            f"passes      {tuning.band[0]:.0f} to {tuning.band[1]:.0f} Hz, within 10 dB",
+            f"gain        {tuning.gain:.3g} at most",
+            f"ring-down   {tuning.ring_down:.2g} s",
+        ]
+    shift = "none seen"
+    if tuning.beta:
+        shift = f"{tuning.shift:+.4g} Hz per V^2 of a tone's peak (beta = {tuning.beta:.3g} /V^2)"
     return [
         f"resonance   {tuning.resonance:.6g} Hz",
         f"Q           {tuning.quality:.4g}",
         f"gain        {tuning.gain:.4g} at the resonance",
         f"shift       {shift}",
-        f"noise gain  {noise}",
-        "",
-        "drive, V peak   readout, V rms   resonance, Hz",
-        *(f"{at.drive:13.3g}{at.response:17.3g}{at.resonance:16.6g}" for at in tuning.levels),
-        "",
-        "# For the protocol file",
-        *_toml(tuning.protocol),
-        "",
-        "# For the bench file",
-        *_toml(tuning.bench),
     ]
 
 
 def _toml(settings: dict[str, Any]) -> list[str]:
-    lines = []
-    for table, keys in itertools.groupby(settings, lambda key: key.rpartition(".")[0]):
-        lines += [f"[{table}]"] if table else []
-        lines += [f"{key.rpartition('.')[2]} = {json.dumps(settings[key])}" for key in keys]
+    lines, current = [], ""
+    for key, value in settings.items():
+        table, _, name = key.rpartition(".")
+        if table != current:
+            lines.append(f"[{table}]")
+        current = table
+        absent = f"# no {name}: delete any that is there"
+        lines.append(absent if value is None else f"{name} = {json.dumps(value)}")
     return lines
