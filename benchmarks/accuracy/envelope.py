@@ -6,42 +6,7 @@ Run with `python -m benchmarks.accuracy.envelope`.
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
-from innocap import estimate
-from innocap.api import load
-from innocap.theory.envelope import Envelope
-from tests.runs import measured, trials_of
-
-SETTLED = 20
-"""Steps left out, since the envelope starts from rest and the circuit from its wash-out."""
-
-
-def compare(folder, quality, beta, symbols):
-    """The relative rms gap between the noiseless responses, and both estimates at T = 1."""
-    settings = {
-        "circuit.quality": quality,
-        "circuit.beta": beta,
-        "drive.amplitude": 1 / quality,  # a swing of up to 1 V
-        "drive.symbol_time": quality * 50e-6,
-        "noise.density": 4e-4 * np.sqrt(10 / quality),
-        "sweep.noise.temperature": [0, 1],
-        "symbols": symbols,
-        "inputs": 1,
-        "trials": 8,
-        "controls": False,
-        "digitiser.rate": 125e3,
-    }
-    files = "duffing-sweep", "sim-duffing-direct", settings
-    quiet, warm = measured(folder, *files).points
-    envelope = Envelope.of_bench(*load(*files))
-    timing = {"symbol_time": quiet.sampling.symbol_time, "cutoff": quiet.readout_set.cutoff}
-
-    full = trials_of(quiet)[0, 0, SETTLED:] @ [1, 1j]
-    slow = envelope.simulate(quiet.symbols(0), **timing)[0, SETTLED:, 0]
-    noisy = envelope.simulate(warm.symbols(0), temperature=1, trials=8, **timing)
-    gap = np.linalg.norm(slow - full) / np.linalg.norm(full)
-    return gap, estimate(trials_of(warm)), estimate(noisy[:, SETTLED:])
+from tests.theory.test_envelope import compare
 
 
 def main():

@@ -20,6 +20,7 @@ from innocap_sim.circuits import Dynamics
 from innocap_sim.table import EDGE, check_length
 
 _LARGEST_ANGLE = 0.1  # radians of the fastest oscillation in one step that has a kick
+_MOST_CUBIC = 1e6
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ class Trajectory:
 def move(dynamics: Dynamics, stretch: Stretch, state: tuple[float, float]) -> Trajectory:
     """Drive an oscillator through a stretch, from a state of (x, x' / omega)."""
     cubic, tuning = dynamics.beta / dynamics.alpha, stretch.tuning
+    if cubic > 0:
+        peak = float(max(stretch.sources.max(), -stretch.sources.min()))
+        _check_cubic(cubic, peak * dynamics.alpha_s / dynamics.alpha)
     kicked = cubic != 0 or tuning != (1.0, 1.0)
     stiffness = max(1.0, tuning[0] ** 2, tuning[1] ** 2)
     angle = dynamics.omega / stretch.rate / _LARGEST_ANGLE if kicked else 0.0
@@ -72,6 +76,16 @@ def move(dynamics: Dynamics, stretch: Stretch, state: tuple[float, float]) -> Tr
             return Trajectory(dynamics, stretch.source_resistance, step, source, states, end)
         # Too long a step can blow up, and then its swing says nothing of the true one.
         cuts = math.ceil(min(needed, 4 * cuts))
+
+
+def _check_cubic(cubic: float, push: float) -> None:
+    """Refuse a spring too stiff to follow. `push` is the source's peak times the gain at 0 Hz."""
+    if (excess := cubic * push**2) > _MOST_CUBIC:
+        raise InputError(
+            f"beta = {cubic:.4g} /V^2 times the square of the drive is {excess:.2g}, and the "
+            f"simulator's limit is {_MOST_CUBIC:.0g}; lower either. circuit.beta is the paper's "
+            "beta divided by its alpha"
+        )
 
 
 @lru_cache(maxsize=8)

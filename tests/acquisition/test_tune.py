@@ -16,10 +16,11 @@ from typer.testing import CliRunner
 
 from innocap import open_run
 from innocap.acquisition.resonance import Spectra, search
-from innocap.acquisition.tune import tune, tune_rig
-from innocap.bench import connect, load_bench
+from innocap.acquisition.tune import tune
+from innocap.bench import load_bench
 from innocap.cli import app
 from innocap.errors import InstrumentError
+from innocap_sim.direct import DirectRig
 from tests.sim import filters
 from tests.sim.filters import in_place_of_rlc, mode
 
@@ -125,14 +126,20 @@ def test_a_readout_that_shows_only_hum_is_an_error_and_not_a_number():
         tune(load_bench("sim-rlc-direct", dead))
 
 
-@pytest.mark.parametrize(("limit", "volts"), [({"voltage": 0.03}, 0.03), ({"current": 2e-3}, 0.2)])
-def test_it_keeps_to_the_limits(limit, volts):
-    bench, peaks = load_bench("sim-rlc-direct", {"limits": limit}), []
-    with connect(bench) as connection:
-        play = connection.rig.play
-        connection.rig.play = lambda wave: (peaks.append(np.abs(wave.sum(0)).max()), play(wave))[1]
-        assert tune_rig(bench, connection.rig).quality == pytest.approx(3.162, rel=0.01)
-    assert max(peaks) == pytest.approx(volts, rel=1e-5)
+@pytest.mark.parametrize(
+    ("limit", "volts"), [({"voltage": 0.03}, 0.03), ({"current": 2e-3}, 2e-3 / 12.75e-3)]
+)
+def test_it_keeps_to_the_limits(limit, volts, monkeypatch):
+    peaks, play = [], DirectRig.play
+
+    def watched(rig, wave):
+        peaks.append(np.abs(wave.sum(0)).max())
+        return play(rig, wave)
+
+    monkeypatch.setattr(DirectRig, "play", watched)
+    found = tune(load_bench("sim-rlc-direct", {"limits": limit}))
+    assert found.quality == pytest.approx(3.162, rel=0.01)
+    assert 0.99 * volts < max(peaks) <= volts
 
 
 def test_a_noise_output_that_is_not_wired_is_an_error():
@@ -187,11 +194,12 @@ RLC = {"kind": "rlc", "inductance": 10e-3, "capacitance": 100e-9}
     [
         ([], None, True),
         (["--ni"], DUFFING | {"beta": -3}, True),
+        ([], DUFFING | {"resonance": 400, "beta": 0.5}, True),
         (["--ni"], two_modes(mode(3e3, 3), mode(7e3, 3))["circuit"], False),
         (["--ni"], RLC | {"resistance": 1e3}, False),
         ([], first_order(2e3)["circuit"], False),
     ],
-    ids=["rlc", "softening", "two modes", "overdamped", "low-pass"],
+    ids=["rlc", "softening", "slow", "two modes", "overdamped", "low-pass"],
 )
 def test_proposals_pasted_into_the_files_from_init_run(options, circuit, resonates, tmp_path):
     shorter = ["--set", "symbols=200", "--set", "inputs=1", "--set", "trials=2"]

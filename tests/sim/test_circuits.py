@@ -71,6 +71,11 @@ def test_escape_from_a_softening_well_is_an_error():
         move(circuit, source, 1e6)
 
 
+def test_a_beta_in_the_papers_own_units_is_refused_at_once():
+    with pytest.raises(InputError, match="divided by its alpha"):
+        move(duffing(2e9), np.full(1000, 0.1, np.float32), 1e6)
+
+
 def test_too_many_steps_are_refused():
     with pytest.raises(InputError, match="the limit is 200,000,000"):
         move(duffing(0.5), np.zeros(1000, np.float32), 1.0)

@@ -12,7 +12,7 @@ from innocap.acquisition.plan import make_plans
 from innocap.acquisition.probe import TOP_TONE
 from innocap.acquisition.resonance import Resonance
 from innocap.acquisition.safety import safe_volts
-from innocap.bench import Bench, Limits, Rig
+from innocap.bench import Bench, Limits, connect
 from innocap.config.units import spell
 from innocap.defaults import default_cutoff
 from innocap.errors import InputError
@@ -124,18 +124,20 @@ def _fall(responses: Array) -> tuple[float, float] | None:
     return None
 
 
-def propose(circuit: Behaviour, bench: Bench, rig: Rig) -> tuple[dict[str, Any], dict[str, Any]]:
+def propose(
+    circuit: Behaviour, bench: Bench, limits: Limits
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """Keys for a protocol file and for the bench file, which have been played once together."""
-    rates = _slower_rates(circuit, bench, rig.limits)
+    rates = _slower_rates(circuit, bench, limits)
     bench = bench.changed(rates | {"digitiser.range": None})
-    symbol_time, cycles, noise_values = _timing(circuit, bench, rig.limits)
+    symbol_time, cycles, noise_values = _timing(circuit, bench, limits)
     carrier = cycles / symbol_time
     filter_span = lowpass_span(default_cutoff(carrier)) if cycles else 0.0
 
     # At a temperature of 1 the noise has half the density of uniform symbols at the band's centre.
     density_per_volt = math.sqrt(symbol_time / 3 * (0.5 if cycles else 2)) / 2
     noise_per_volt = GAUSSIAN_PEAK * noise_rms(density_per_volt, 1, symbol_time / noise_values)
-    most = safe_volts(bench, rig.limits) / 2 / (1 + noise_per_volt)
+    most = safe_volts(bench, limits) / 2 / (1 + noise_per_volt)
     amplitude = min(circuit.swing / circuit.gain, most)
     keys = {
         "washout": max(2, math.ceil((_RING_DOWNS * circuit.ring_down + filter_span) / symbol_time)),
@@ -145,10 +147,10 @@ def propose(circuit: Behaviour, bench: Bench, rig: Rig) -> tuple[dict[str, Any],
         "noise.density": rounded(amplitude * density_per_volt, "V/sqrt(Hz)"),
         "noise.rate": spell(noise_values / symbol_time, "S/s"),
     }
-    symbols = _most_symbols(keys, bench, rig.limits)
+    symbols = _most_symbols(keys, bench, limits)
     if symbols < _SYMBOLS[0]:
         keys = {"symbols": symbols} | keys
-    return keys, rates | {"digitiser.range": rounded(_rehearsed_range(keys, bench, rig), "V")}
+    return keys, rates | {"digitiser.range": rounded(_rehearsed_range(keys, bench), "V")}
 
 
 def _slower_rates(circuit: Behaviour, bench: Bench, limits: Limits) -> dict[str, Any]:
@@ -193,12 +195,14 @@ def _most_symbols(keys: dict[str, Any], bench: Bench, limits: Limits) -> int:
     return _SYMBOLS[-1]
 
 
-def _rehearsed_range(keys: dict[str, Any], bench: Bench, rig: Rig) -> float:
-    """The range that the readouts need, from playing a short trial."""
+def _rehearsed_range(keys: dict[str, Any], bench: Bench) -> float:
+    """The range that the readouts need, from playing a short trial as a run would."""
     short = {"symbols": _REHEARSED_SYMBOLS, "trials": 1, "controls": False}
-    (plan,) = make_plans(_protocol(keys | short), bench, rig.limits)
-    player, body = plan.player(rig, plan.peaks), plan.body(Record("pilot"))
-    ranges = player.pilot_ranges(lambda: player.once(body))
+    with connect(bench) as connection:
+        rig = connection.rig
+        (plan,) = make_plans(_protocol(keys | short), bench, rig.limits)
+        player, body = plan.player(rig, plan.peaks), plan.body(Record("pilot"))
+        ranges = player.pilot_ranges(lambda: player.once(body))
     return min(_LONGER_RUN * max(ranges[1:]), rig.limits.range)
 
 

@@ -74,28 +74,24 @@ class Tuning:
 
 def tune(bench: Bench) -> Tuning:
     """Measure the circuit that is wired to a bench. Its [circuit] only bounds the current."""
+    small, beta, shift, noise_gain, measured = None, None, None, None, {}
     with connect(bench) as connection:
-        return tune_rig(bench, connection.rig)
-
-
-def tune_rig(bench: Bench, rig: Rig) -> Tuning:
-    safe = safe_volts(bench, rig.limits)
-    wide, scan, rough = _scan(bench, rig, min(_SCAN_VOLTS, safe / 2))
-    climbed = _climb(_around(bench, rig, rough), scan, rough, safe) if rough else []
-    small, beta, shift = None, None, None
-    if climbed:
-        # The weakest drive that stands well clear of the noise, or else the nearest to that.
-        small = min((fits.best for _, fits in climbed), key=lambda best: max(best.misfit, 1e-3))
-        beta = climbed[-1][1].best.beta
-        shift = 3 / 8 * beta * small.frequency
-        circuit = proposal.of_resonance(small, beta)
-    else:
-        circuit = _survey(bench, rig, scan, safe)
-    noise_gain, measured = None, {}
-    if bench.generator.noise is not None:
-        noise_gain = _noise_gain(wide, scan.volts, circuit.carrier or circuit.band[1] / 2)
-        measured = {"network.measured_noise_gain": float(f"{noise_gain:.4g}")}
-    protocol, settings = proposal.propose(circuit, bench.changed(measured), rig)
+        rig = connection.rig
+        safe = safe_volts(bench, rig.limits)
+        wide, scan, rough = _scan(bench, rig, min(_SCAN_VOLTS, safe / 2))
+        climbed = _climb(_around(bench, rig, rough), scan, rough, safe) if rough else []
+        if climbed:
+            # The weakest drive that stands well clear of the noise, or else the nearest to that.
+            small = min((fits.best for _, fits in climbed), key=lambda best: max(best.misfit, 1e-3))
+            beta = climbed[-1][1].best.beta
+            shift = 3 / 8 * beta * small.frequency
+            circuit = proposal.of_resonance(small, beta)
+        else:
+            circuit = _survey(bench, rig, scan, safe)
+        if bench.generator.noise is not None:
+            noise_gain = _noise_gain(wide, scan.volts, circuit.carrier or circuit.band[1] / 2)
+            measured = {"network.measured_noise_gain": float(f"{noise_gain:.4g}")}
+    protocol, settings = proposal.propose(circuit, bench.changed(measured), rig.limits)
     return Tuning(
         resonance=small.frequency if small else None,
         quality=small.quality if small else None,

@@ -92,6 +92,10 @@ class Circuit(Section):
 
     kind: str
 
+    def __hash__(self) -> int:
+        """By value, even where a key holds a list, so that what follows from one can be cached."""
+        return hash(self.model_dump_json())
+
     @property
     def inputs(self) -> tuple[str, ...]:
         """The nodes that sources feed. The drive and the reference channel are on the first."""
