@@ -1,19 +1,14 @@
-"""SCPI transfers beside a bare socket and pyvisa, and runs beside the instruments' own time."""
+"""SCPI transfers beside a bare socket and pyvisa."""
 
 import socket
-import tempfile
-import time
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pyvisa
 
 from benchmarks.harness import Row, best_time
-from innocap.bench import load_bench, served
 from innocap_sim.scpi.syntax import block_span
 from tests.drivers.scpi_bench import port_of, request_of, rigged
-from tests.runs import measured
 
 POINTS = 10_000_000
 EXCHANGES = 20
@@ -75,32 +70,7 @@ def exchanges():
     return Row("a command and then a query", ours, "pyvisa, which waits on Nagle", theirs)
 
 
-def real_time_run(generator, model, inputs):
-    """Trials of 110 ms. The instruments' own time is that of arming, recording and switching."""
-    overrides = {"simulation.generator": generator, "simulation.digitiser": model}
-    overrides |= {"simulation.real_time": True}
-    with (
-        served(load_bench("sim-rlc", overrides)) as emulation,
-        tempfile.TemporaryDirectory() as out,
-    ):
-        overrides |= {"symbols": 1000, "inputs": inputs}
-        overrides["generator.address"] = emulation.bench.generator.address
-        overrides["digitiser.address"] = emulation.bench.digitiser.address
-        began = time.perf_counter()
-        run = measured(Path(out), "rlc-quick", "sim-rlc", overrides)
-        seconds = time.perf_counter() - began
-        job = f"{run.committed} trials in real time, {generator} and {model}"
-    own = emulation.world.busy
-    return Row(job, seconds, "the instruments' own time", own, f"{seconds / own - 1:.1%} longer")
-
-
 def rows():
     yield from deep_read("DHO924", ":WAV:DATA?", 10e6)
     yield from deep_read("MSO64", "CURV?", 12.5e6)
     yield exchanges()
-    # Loads the compiled code, which a run of any real length does not notice.
-    with tempfile.TemporaryDirectory() as out:
-        measured(Path(out), "rlc-quick", "sim-rlc")
-    yield real_time_run("33522B", "DHO804", 10)
-    yield real_time_run("33522B", "MSO24", 20)
-    yield real_time_run("SDG2042X", "SDS824X HD", 10)

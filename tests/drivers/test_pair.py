@@ -16,6 +16,7 @@ from innocap.errors import InputError, InstrumentError, InstrumentFault
 from innocap_drivers import pair, scope, wires
 from innocap_drivers.rigol import RigolDho
 from innocap_sim.scpi import GENERATORS, SCOPES
+from tests.drivers.bench_clock import bench_clock
 from tests.drivers.scpi_bench import (
     assert_stairs,
     bench_of,
@@ -135,9 +136,10 @@ def test_a_slow_reply_is_no_fault():
 
 @pytest.mark.parametrize("generator", ["33522B", "SDG2042X"])
 def test_a_bench_in_real_time_plays(generator):
-    with rigged(generator, **{"simulation.real_time": True}) as (rig, emulation):
+    with bench_clock() as clock, rigged(generator, **{"simulation.real_time": True}) as (rig, _):
+        began = clock.now
         assert_stairs(rig.play(stairs()))
-        assert emulation.world.busy > 0.01
+        assert 0.2 < clock.now - began < 2
 
 
 @pytest.mark.parametrize("generator", ["33522B", "SDG2042X"])

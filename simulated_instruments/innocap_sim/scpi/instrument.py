@@ -24,14 +24,11 @@ class World:
         self.lock = threading.RLock()
         self.failure: Exception | None = None
         """The last thing that went wrong in the simulation itself."""
-        self.busy = 0.0
-        """Seconds that real instruments would have spent arming, recording and switching."""
         self.now = time.monotonic()
         """When the message being handled arrived; computing its effect takes no bench time."""
 
     def spend(self, seconds: float) -> float:
-        """Count time that an instrument needs, and give how much of it really passes."""
-        self.busy += seconds
+        """How much of the time that an instrument needs really passes."""
         return seconds if self.table.simulation.real_time else 0.0
 
 
@@ -59,6 +56,10 @@ class Instrument:
     """A header may be cut anywhere between its short and long forms."""
     KEEPS_REPLIES: ClassVar[bool] = False
     """A reply that was never read goes to the next connection."""
+    SPEED: ClassVar[float] = 5e6
+    """Bytes a second, either way. Assumed, unless a family gives a source."""
+    QUERY: ClassVar[float] = 0.005
+    """Seconds for each reply. Assumed in the same way."""
 
     def __init__(self, world: World, identity: str) -> None:
         self.world = world
@@ -69,6 +70,9 @@ class Instrument:
         self.faults: set[str] = set()
         """Those waiting to strike, named as in the [simulation] table."""
         self.unread = b""
+        self.received = 0
+        """Bytes of binary data, since power-on."""
+        self._free_at = 0.0
         self.header, self.data = "", memoryview(b"")
         """Of the command being handled."""
         self._values: dict[tuple[str, int], Any] = {}
@@ -101,7 +105,10 @@ class Instrument:
             self.world.now = time.monotonic()
             text, self.data = self.split(message)
             replies = [self._carry_out(*part) for part in commands(text)]
-        return b";".join(r.encode() if isinstance(r, str) else r for r in replies if r)
+            reply = b";".join(r.encode() if isinstance(r, str) else r for r in replies if r)
+            self.received += len(self.data)
+            self.pause((len(message) + len(reply)) / self.SPEED + (self.QUERY if reply else 0))
+        return reply
 
     def split(self, message: bytes) -> tuple[str, memoryview]:
         """A message's text, and its binary data."""
@@ -109,8 +116,13 @@ class Instrument:
         return message[:text].decode("latin-1"), memoryview(message)[start:end]
 
     def pause(self, seconds: float) -> None:
-        """Be busy, when the bench runs in real time."""
-        time.sleep(self.world.spend(seconds))
+        """Be busy for so much longer, when the bench runs in real time."""
+        self._free_at = max(self._free_at, self.world.now) + self.world.spend(seconds)
+
+    def finish(self) -> None:
+        """Return once it is no longer busy. The other instrument works on meanwhile."""
+        if (left := self._free_at - time.monotonic()) > 0:
+            time.sleep(left)
 
     def report(self, code: int, text: str) -> None:
         entry = f'{code:+d},"{text}"' if len(self.errors) < _QUEUE else '-350,"Queue overflow"'

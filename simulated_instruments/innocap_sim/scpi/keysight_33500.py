@@ -46,6 +46,7 @@ class Keysight33500(Generator):
         "sync": flag("OUTPut:SYNC", True),
         "sync_source": choice("OUTPut:SYNC:SOURce", "CH1 CH2"),
     }
+    SPEED = 1.5e6  # Assumed.
 
     def __init__(self, world: World, identity: str) -> None:
         super().__init__(world, identity)

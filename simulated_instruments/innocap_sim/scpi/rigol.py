@@ -53,6 +53,7 @@ class _Rigol(Scope):
     UNDEFINED = "Undefined header; command cannot be found"
     ACROSS: ClassVar[int]
     FASTEST: ClassVar[float]
+    QUERY = 0.024  # Measured on a DHO814, and assumed of the DS1000Z.
 
     def depths(self) -> list[int]:
         raise NotImplementedError
@@ -159,6 +160,7 @@ class RigolDho(_Rigol):
     }
     ACROSS = 10
     FASTEST = 1.25e9
+    SPEED = 7e6  # A DHO814 sent 20 MB in about 3 s.
     BITS = 12
     CODES_PER_DIVISION = 7500 / 16
     NOISE = (70e-6, 0.003)
@@ -212,6 +214,7 @@ class RigolDs1000z(_Rigol):
     }
     ACROSS = 12
     FASTEST = 1e9
+    SPEED = 1.7e6  # As owners report it.
     preamble_sticks = True
     """Whether the preamble gives 1200 points for the raw record too, as on one firmware."""
 

@@ -243,10 +243,6 @@ class Scope(Instrument):
         if self._phase in ("lingering", "filling", "armed"):
             self._phase = "triggered"
             self._due = self.world.now + self.world.spend(max(0, sweep.end))
-            if self.world.table.simulation.real_time:
-                # A real scope has its samples when the record ends, and computes none later.
-                for n in self.world.table.bench.channels:
-                    self._record.codes(n, 0, sweep.points)
         return self._record
 
     def _input(self, n: int) -> Input:

@@ -68,6 +68,7 @@ class _Session(socketserver.StreamRequestHandler):
     def answer(self, message: bytes) -> bytes:
         """What goes back for a message: its reply and a line feed, unless a fault strikes."""
         instrument = self.instrument
+        instrument.finish()
         try:
             reply = instrument.handle(message)
         except ConnectionError:
@@ -79,6 +80,7 @@ class _Session(socketserver.StreamRequestHandler):
             raise ConnectionAbortedError from error
         if not reply:
             return b""
+        instrument.finish()
         reply, instrument.unread = b"".join([instrument.unread, reply, b"\n"]), b""
         if b"#" not in reply[:16]:
             return reply

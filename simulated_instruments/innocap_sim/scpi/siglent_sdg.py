@@ -14,7 +14,9 @@ from innocap_sim.scpi.syntax import Setting, to_number
 _DATA = b"WAVEDATA,"
 _MOST_BYTES = 16 * 2**20
 _DDS_POINTS = 16384
-_SWITCHING = 0.08
+# Seconds and bytes a second, as owners measured them on an SDG2042X and an SDG2122X.
+_SWITCHING = 0.17
+_SELECTING, _SELECTING_SPEED = 0.5, 311e3
 _DEFAULTS = {
     "output": False,
     "load": math.inf,
@@ -44,6 +46,7 @@ class SiglentSdg(Generator):
     # None has a header of its own.
     SETTINGS: ClassVar = {name: Setting("", value, str) for name, value in _DEFAULTS.items()}
     VXI11 = True
+    SPEED = 4.4e6  # An SDG2042X took 3.6 s for 16 MB.
 
     def __init__(self, world: World, identity: str) -> None:
         super().__init__(world, identity)
@@ -160,6 +163,7 @@ class SiglentSdg(Generator):
     def _select(self, n: int, text: str) -> None:
         """The output plays a copy, which a later upload under the same name does not change."""
         if (name := _pairs(text).get("NAME", "")) in self.stored:
+            self.pause(_SELECTING + self.stored[name].nbytes / _SELECTING_SPEED)
             rate = self._rate(n)
             for setting, value in (("name", name), ("codes", self.stored[name]), ("kind", "ARB")):
                 self.put(setting, value, n)
