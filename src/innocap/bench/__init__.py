@@ -2,11 +2,12 @@
 
 from innocap.bench.connection import connect, served
 from innocap.bench.file import Bench, load_bench
-from innocap.bench.rig import Capture, Knob, Limits, Request, Rig, Settings
+from innocap.bench.rig import Capture, Cost, Knob, Limits, Request, Rig, Settings
 
 __all__ = [
     "Bench",
     "Capture",
+    "Cost",
     "Knob",
     "Limits",
     "Request",

@@ -29,6 +29,31 @@ class Limits:
     """Input and output tick together, and input sample n + 1 is the first to show output n."""
     reach: Callable[[float], float] = float
     """The most volts that an output plays when set up for a peak, if it can play more than that."""
+    rates: tuple[float, ...] = ()
+    """The only rates at which it plays, if it cannot be set to any rate up to `rate`."""
+    cost: "Callable[[Request, int], Cost] | None" = None
+    """Of playing so many samples once configured for a request. It touches no instrument.
+
+    The request's ranges play no part, and an output that stays silent has a peak of 0.
+    """
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The seconds that a playback will take, by the driver's figures for its instruments."""
+
+    record: float
+    """Arming, switching the outputs on, the digitiser's whole record, and switching them off."""
+    digitiser_rate: float
+    """The samples per second that it expects to record."""
+    load: float = 0.0
+    """The upload."""
+    read: float = 0.0
+    """The transfer from the digitiser."""
+    setup: float = 0.0
+    """Once in a run: connecting, the first `configure`, and closing."""
+    ranging: float = 0.0
+    """Each later `configure` for other ranges or another length."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +63,7 @@ class Request:
     rate: float
     """Of the generator. The digitiser's comes from the bench file."""
     samples: int
-    """The length of every upload."""
+    """The length of an upload."""
     trial_samples: int
     """The length of one trial in it: a generator that can only loop records that much more."""
     peaks: tuple[float, ...]
@@ -90,6 +115,10 @@ class Rig(Protocol):
 
     Methods raise `InstrumentFault` when one playback was spoiled and the rig is ready for
     another, and `InstrumentError` when trying again is useless.
+
+    A rig may also have `start(volts)`, which runs then use in place of `play`. It takes up to
+    `Request.samples` samples, and returns a `Future` of the `Capture` once the outputs are off
+    again, so that the next upload can pass while the digitiser is read.
     """
 
     limits: Limits
