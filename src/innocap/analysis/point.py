@@ -136,7 +136,8 @@ def finish(
             result.geometry = geometry(block[:1] if trials.crossed else block, split=split)
     with _noted(result, "no findings"):
         result.diagnosis = examine(trials, result.split, result.floor_c_i)
-        result.c_i_drift_free = result.diagnosis.c_i_drift_free
+        if steady := result.diagnosis.drift_free:
+            result.c_i_drift_free, result.c_i_drift_free_interval = steady
         result.findings += result.diagnosis.findings
     return result
 

@@ -83,7 +83,9 @@ class PointResult:
     c_i_interval: Interval | None = None
     floor_c_i: float | None = Column("C_i from floor", ".2g").field()
     """Tr(F Sigma^+): the part of C_i that the floor explains."""
-    c_i_drift_free: float | None = Column("C_i less drift", ".3g", _drifts).field()
+    c_i_drift_free: float | None = Column("C_i less drift", when=_drifts).field()
+    """C_i, had the repeats of each input not drifted."""
+    c_i_drift_free_interval: Interval | None = None
 
     split: Split | None = None
     floor: Array | None = None

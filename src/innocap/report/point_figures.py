@@ -220,8 +220,8 @@ def drift(point: PointResult) -> Plot | None:
         f"Each trial against the mean of the {_repeats(point)}: its gain, and its distance as "
         "a capacity. On a steady bench both only scatter; drift shows as a ramp within each input."
     )
-    if point.c_i_drift_free is not None and any(f.code == "drift" for f in point.findings):
-        caption += f" With the drift taken out, C_i is {point.c_i_drift_free:.3g}."
+    if point.diagnosis.drift_free and any(f.code == "drift" for f in point.findings):
+        caption += f" With the drift taken out, C_i is {spell(*point.diagnosis.drift_free)}."
     panels = [
         partial(_in_order, 100 * (trend.gain - 1), "gain error (%)", BLUE),
         partial(_in_order, trend.noise, f"the trial's own {C_I}", ORANGE),

@@ -78,7 +78,9 @@ def test_drift_is_sized_and_taken_out(diagnose, flaw, trials):
     flawed = x + change * {"gain": x, "offset": 1, "rotation": x[..., ::-1] * [1, -1]}[flaw]
     diagnosis = diagnose(u, flawed)
     assert only(diagnosis, "drift").size == pytest.approx(added(x, flawed), rel=0.1)
-    assert diagnosis.c_i_drift_free == pytest.approx(estimate(x).c_i, rel=0.15)
+    steady, (low, high) = diagnosis.drift_free
+    assert steady == pytest.approx(estimate(x).c_i, rel=0.15)
+    assert low < 0.02 / 1.01 < high < 1.3 * steady
     if flaw == "gain":
         assert diagnosis.drift.gain == pytest.approx(1 + np.tile(change.ravel(), 2), abs=0.01)
 

@@ -1,7 +1,7 @@
 """What the instruments and their settings do to a split: range, triggers, timing and aliasing."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,34 +11,46 @@ import numpy as np
 
 from innocap.analysis.findings.sample import (
     LEAST_CAPACITY,
+    MOST_TRIALS,
     MOST_VALUES,
     Finding,
     exceeds_zero,
     in_blocks,
+    spread,
 )
 from innocap.analysis.trials import Trials
-from innocap.capacity.arrays import Array
+from innocap.capacity.arrays import Array, Samples
 from innocap.capacity.split import Split
 from innocap.config.units import spell
 from innocap.errors import StoreError
 
 MOST_SAMPLES = 2**16
+LEAST_PILE, LEAST_LEVELS = 6, 32
+"""Values at one extreme, and distinct values in all, below which no clipping can be told."""
 LEAST_OF_RANGE = 0.1
 MOST_SLIP = 0.05
 """Carrier cycles over a whole trial."""
 
 
 def clipping(trials: Trials) -> Iterator[Finding]:
-    for channel, clipped in _by_channel(trials, "clipped").items():
-        if max(clipped) > 0:
-            worst = trials.name(trials.counted[int(np.argmax(clipped))])
-            yield Finding(
-                "clipping",
-                f"{channel} clipped in {np.count_nonzero(clipped)} of {len(clipped)} trials, at "
-                f"worst in {100 * max(clipped):.2g} % of the samples of {worst}",
-                max(clipped),
-                "attenuate the readout, or lower drive.amplitude or noise.temperature",
-            )
+    """A run's digitiser says what clipped. Elsewhere it shows as values piled up at an extreme."""
+    rows, clipped = trials.counted, _by_channel(trials, "clipped")
+    remedy = "attenuate the readout, or lower drive.amplitude or noise.temperature"
+    if not clipped:
+        rows, clipped = _piled_up(trials)
+        remedy = "record again on a wider range, or attenuate the readout"
+    if channels := [channel for channel, shares in clipped.items() if any(shares)]:
+        channel = max(channels, key=lambda name: max(clipped[name]))
+        shares, others = clipped[channel], len(channels) - 1
+        yield Finding(
+            "clipping",
+            f"channel {channel} clipped in {np.count_nonzero(shares)} of {len(shares)} trials "
+            f"examined, at worst in {100 * max(shares):.2g} % of the samples of "
+            + trials.name(rows[int(np.argmax(shares))])
+            + (f"; so did {others:,} more channel(s)" if others else ""),
+            max(shares),
+            remedy,
+        )
 
 
 def range_use(trials: Trials) -> Iterator[Finding]:
@@ -192,6 +204,36 @@ def _by_channel(trials: Trials, column: str) -> dict[str, list[float]]:
     if not all(cells):
         return {}
     return {channel: [cell[row] for cell in cells] for channel, row in trials.channels.items()}
+
+
+def _piled_up(trials: Trials) -> tuple[list[int], dict[str, list[float]]]:
+    """Rows spread through the point, and by channel the share of each that sits on a rail."""
+    sampling, channels = trials.sampling, trials.channels
+    per_step = max((sampling.rate or 0) * (sampling.symbol_time or 0), 1)
+    fit = int(4 * MOST_VALUES / (sampling.steps * per_step * len(channels)))
+    rows, clipped = spread(trials.counted, min(max(fit, 2), MOST_TRIALS)), defaultdict(list)
+    for row in rows:
+        codes = trials.codes(row) if trials.codes else None
+        if codes is None:
+            series = trials.readout(row).T.reshape(len(channels), -1)
+        else:
+            series = codes[list(channels.values())]
+        for channel, values in zip(channels, series, strict=True):
+            clipped[channel].append(_on_rails(values[np.isfinite(values)]))
+    return rows, clipped
+
+
+def _on_rails(values: Samples) -> float:
+    """The share of the values at an extreme that is far fuller than the levels next to it."""
+    if max(np.sum(values == values.min()), np.sum(values == values.max())) < LEAST_PILE:
+        return 0.0
+    counts = np.unique(values, return_counts=True)[1]
+    if len(counts) < LEAST_LEVELS:  # Bits and small counts are at an extreme by nature.
+        return 0.0
+    ends = counts[:4], counts[:-5:-1]
+    return sum(int(end[0]) for end in ends if end[0] >= 4 * end[1:].max() + LEAST_PILE) / len(
+        values
+    )
 
 
 def _power(trials: Trials, row: int) -> tuple[Array, Array]:

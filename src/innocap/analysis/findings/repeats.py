@@ -1,5 +1,6 @@
-"""How repeats differ from each other: by drift, by too much, or by too little."""
+"""How repeats differ from each other: by drift, timing or dropouts, too much or too little."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, pairwise
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from innocap.analysis.findings.sample import (
+    LEAST_CAPACITY,
     LEAST_STEPS,
     SIGNIFICANT,
     Finding,
@@ -17,9 +19,11 @@ from innocap.analysis.findings.sample import (
     in_blocks,
     least_effect,
     power,
+    unexplained,
 )
 from innocap.analysis.trials import Groups, Trials
 from innocap.capacity.arrays import Array
+from innocap.capacity.intervals import Interval, student
 from innocap.capacity.split import Split
 
 STEPS_PER_REGRESSOR = 100
@@ -27,6 +31,12 @@ MOST_REGRESSORS = 24
 MOST_DIRECTIONS = 6
 MOST_LAGS = 8
 NAMED = 3
+STRETCH = 12
+"""Steps in which a dropout is looked for."""
+_STEADY_BENCH = (
+    "let the bench warm up until repeats agree, steady its temperature and cabling, and measure "
+    "again; in a sweep set interleave = true; for timing, raise generator.rate"
+)
 _FRESH_NOISE = "give every trial fresh noise, and see that no record is read or imported twice"
 
 
@@ -44,7 +54,7 @@ class Drift:
 
     @classmethod
     def of(cls, trials: Trials, sample: Sample) -> "Drift":
-        rows, mean = np.ravel(sample.rows), sample.mean - sample.mean.mean(axis=1, keepdims=True)
+        rows, mean = np.ravel(sample.rows), sample.swing
         along = np.einsum("gktr,gtr->gk", sample.x, mean)
         gain = along / np.maximum(along.mean(axis=1, keepdims=True), np.finfo(float).tiny)
         noise = np.square(sample.residuals).sum(axis=(2, 3)) / mean.shape[1]
@@ -82,22 +92,31 @@ class DriftFit:
             rest = np.square(residuals).sum(axis=1) / (self.repeats - 2)
             excess = in_blocks(trend**2 - rest).sum(axis=(0, 2, 3))
             self.trending = exceeds_zero(excess)
+        self._blocks = in_blocks(np.square(residuals).mean(axis=(0, 1))).mean(axis=1) / kept
+        self._signal = in_blocks(np.square(sample.swing).mean(axis=0)).mean(axis=1)
         self.steady: Array = np.square(residuals).mean(axis=(0, 1, 2)) / kept
         """(rank,): as `noise`, without the drift."""
 
-    def c_i(self, split: Split, sampled: Array | None) -> float:
-        """The split's C_i, had there been no drift.
-
-        `sampled` is the sample's estimate of the split's noise, (rank,). Drift may be nearly all
-        of that, so it is carried over as a fraction. The repeats of a crossed design give none.
-        """
-        noise = 1 - split.gamma
-        part = self.noise - self.steady
-        if sampled is not None:
-            part *= np.divide(noise, sampled, out=np.zeros_like(noise), where=sampled > 0)
+    def c_i(self, split: Split, crossed: bool) -> tuple[float, Interval]:
+        """The split's C_i, had there been no drift, and its interval."""
+        noise, part = 1 - split.gamma, self.noise - self.steady
+        if not crossed:
+            # The sample then estimates the split's noise. Drift may be nearly all of that, so it
+            # is carried over as a fraction.
+            part *= np.divide(noise, self.noise, out=np.zeros_like(noise), where=self.noise > 0)
         # Drift has swollen Sigma as well, by all but the part that the trial mean kept.
         total = np.maximum(1 - part * (1 - 1 / self.repeats), 1 / self.repeats)
-        return min(split.c_i, float(np.sum(np.maximum(noise - part, 0) / total)))
+        shares = np.maximum(noise - part, 0) / total
+        value = min(split.c_i, float(shares.sum()))
+        # Each share is a ratio of noise to variance, and both scatter between blocks of time.
+        variance = self._signal + self._blocks * (1 - 1 / self.repeats)
+        blocks = ((self._blocks - shares * variance) / total).sum(axis=1)
+        half = student(len(blocks) - 1) * float(blocks.std(ddof=1)) / len(blocks) ** 0.5
+        if crossed:  # The injected noise is not among what its repeats show.
+            half = math.hypot(half, split.half_width)
+        # What a first-order fit leaves of the drift can only raise the value.
+        left = (split.c_i - value) ** 2 / split.rank
+        return value, (max(value - half - left, 0.0), value + half)
 
 
 def drift(c_i: float, steady: float) -> Iterator[Finding]:
@@ -108,8 +127,66 @@ def drift(c_i: float, steady: float) -> Iterator[Finding]:
             "the response drifts between trials (gain, offset, tuning or timing), which "
             f"adds {c_i - steady:.2g} to C_i: it is {c_i:.3g}, and {steady:.3g} without drift",
             c_i - steady,
-            "let the bench warm up; take fewer trials of more inputs, so that repeats lie "
-            "close in time; set interleave = true for a sweep; for timing, raise generator.rate",
+            _STEADY_BENCH,
+        )
+
+
+def jitter(sample: Sample, ring_downs: float) -> Iterator[Finding]:
+    """What a delay of each trial explains. The delay may wander along the trial, as a parabola."""
+    slope = np.asarray(np.gradient(sample.mean, axis=1))
+    shapes = np.polynomial.legendre.legvander(np.linspace(-1, 1, slope.shape[1]), 2)
+    along = np.einsum("gktr,gtr->gkt", sample.residuals, slope) @ shapes
+    gram = shapes.T @ (np.square(slope).sum(axis=2)[..., None] * shapes)
+    delays = along @ np.linalg.pinv(gram)
+    size = float(np.vdot(along, delays)) / sample.x[..., 0].size
+    # A fit of three values explains about 1.5 / ring_downs of any noise.
+    if size > max(LEAST_CAPACITY, sample.noise.sum() * (0.05 + 12 / ring_downs)):
+        fixed, _, _ = np.square(delays).mean(axis=(0, 1))
+        moving = np.square(delays[..., 1:] @ shapes[:, 1:].T).mean()
+        cause = (
+            "their clocks run at different rates" if 8 * moving > fixed else "the trigger jitters"
+        )
+        yield Finding(
+            "timing",
+            f"repeats are shifted against each other by about {math.sqrt(fixed + moving):.2g} "
+            f"steps, as when {cause}, which adds {size:.2g} or more to C_i",
+            size,
+            "lock the digitiser's clock to the generator's, or record the drive on a second "
+            "channel and import with --reference; sample sharp edges faster, or low-pass them",
+        )
+
+
+def dropouts(trials: Trials, sample: Sample) -> Iterator[Finding]:
+    """Stretches in which a trial lies flat while its repeats respond."""
+    groups, repeats, steps, rank = sample.x.shape
+    if steps < LEAST_STEPS:
+        return
+    x = sample.x[:, :, : steps // STRETCH * STRETCH].reshape(groups, repeats, -1, STRETCH, rank)
+    x = (x - x.mean(axis=3, keepdims=True)).swapaxes(1, 2)
+    x = x.reshape(groups, -1, repeats, STRETCH * rank)
+    # Each is (groups, stretches, ...): a trial's variance, and then a pair's covariance.
+    own, (a, b) = np.square(x).sum(axis=3) / STRETCH, np.triu_indices(repeats, 1)
+    shared = (x @ x.mT)[..., a, b] / STRETCH
+    apart = (own[..., a] + own[..., b]) / 2 - shared
+    least_noise = np.median(np.quantile(apart, 0.15, axis=2, method="lower"))
+    response = np.minimum(own.max(axis=2), np.median(shared.max(axis=2)))[..., None]
+    flat = (own < response / 8) & (response > 20 * least_noise)
+    if not flat.any():
+        return
+    near = flat | np.roll(flat, 1, axis=1) | np.roll(flat, -1, axis=1)
+    touched = near[..., a] | near[..., b]
+    noise = own[flat].mean() if touched.all() else apart[~touched].mean()
+    size = float(apart.mean() - noise)
+    if apart[touched].mean() > 5 * noise and size > max(LEAST_CAPACITY, apart.mean() / 4):
+        group, stretch, repeat = np.argwhere(flat)[0]
+        yield Finding(
+            "dropout",
+            f"the response drops out in {flat.any(axis=1).sum():,} trial(s), first near step "
+            f"{stretch * STRETCH:,} of {trials.name(sample.rows[group][repeat])}, which adds "
+            f"about {size:.2g} to C_i",
+            size,
+            "look for a generator that runs out of samples or turns its output off, or for a "
+            "loose contact, and measure again",
         )
 
 
@@ -176,7 +253,13 @@ def twins(trials: Trials, sample: Sample, near: float, least: float) -> Iterator
     a, b = np.triu_indices(repeats, 1)
     distances = (own[:, a] + own[:, b]) / 2 - gram[:, a, b]
     same = distances <= 1e-9 * distances.max()
-    close = same | (distances < near)
+    close = distances < near
+    if close.any() and not close.all():
+        # Fresh noise sets trials apart at every step. Other flaws leave steps where all agree.
+        order = np.argsort(distances, axis=None)
+        ordinary = order[(close.sum() + close.size) // 2]
+        close &= _least_apart(sample, order[0]) < _least_apart(sample, ordinary) / 4
+    close |= same
     if not close.any():
         return
     size = float(distances[~close].mean() - distances.mean()) if not close.all() else 0.0
@@ -194,15 +277,25 @@ def twins(trials: Trials, sample: Sample, near: float, least: float) -> Iterator
         )
 
 
+def _least_apart(sample: Sample, pair: int | np.intp) -> float:
+    """The lower quartile, over the steps, of the distance of a pair numbered as in `twins`."""
+    a, b = np.triu_indices(sample.x.shape[1], 1)
+    group, pair = divmod(pair, len(a))
+    difference = sample.x[group, a[pair]] - sample.x[group, b[pair]]
+    return float(np.quantile(np.square(difference).sum(axis=1), 0.25))
+
+
 def frozen_noise(trials: Trials, sample: Sample, split: Split, least: float) -> Iterator[Finding]:
     """Noise common to all repeats shows only against the noise-free lead-in record of input 0."""
     lead_ins = trials.controls("lead_in")
     if not lead_ins or trials.records[sample.rows[0][0]].input != 0:
         return
-    trial = sample.x[0, 0]
-    quiet = [(x[: len(trial)] - split.mean) @ split.whitener for x in lead_ins]
-    late = slice(len(trial) // 2, None)
-    size = min(power((trial - x)[late]) for x in quiet)
+    late = slice(sample.x.shape[2] // 2, sample.x.shape[2])
+    quiet = [(x[late] - split.mean) @ split.whitener for x in lead_ins]
+    if any(power(x - x.mean(axis=0)) < 4 * power(quiet[0] - quiet[-1]) for x in quiet):
+        return  # They do not hold one clear response.
+    # A change of gain or phase since then is no noise.
+    size = min(power(unexplained(sample.x[0, 0, late], x)) for x in quiet)
     if size > max(10 * power(sample.residuals[0]), least):
         yield Finding(
             "repeated_noise",

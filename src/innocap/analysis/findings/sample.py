@@ -59,7 +59,7 @@ class Sample:
         most = min(max(MOST_VALUES // (steps * features), 3), MOST_TRIALS)
         repeats = min(usual, most, MOST_REPEATS)
         full = [group for group in groups if len(group) >= repeats]
-        rows = [_spread(group, repeats) for group in _spread(full, most // repeats)]
+        rows = [spread(group, repeats) for group in spread(full, most // repeats)]
         x = np.array([[whitened(trials, row, split, steps) for row in group] for group in rows])
         floors = trials.controls("floor")
         return cls(rows, x, floors[-1][:steps] @ split.whitener if floors else None)
@@ -69,6 +69,11 @@ class Sample:
         """(groups, steps, rank)."""
         mean: Array = self.x.mean(axis=1)
         return mean
+
+    @property
+    def swing(self) -> Array:
+        """As `mean`, about each group's own level."""
+        return np.asarray(self.mean - self.mean.mean(axis=1, keepdims=True))
 
     @cached_property
     def residuals(self) -> Array:
@@ -91,6 +96,12 @@ def whitened(trials: Trials, row: int, split: Split, steps: int | None = None) -
 def power(x: Array) -> float:
     """The mean square, summed over the last axis: a share of the rank, for whitened values."""
     return float(np.vdot(x, x) * x.shape[-1] / x.size)
+
+
+def unexplained(y: Array, x: Array) -> Array:
+    """(steps, columns) y, less its best fit by a constant and the columns of x."""
+    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+    return np.asarray(y - x @ np.linalg.lstsq(x, y)[0])
 
 
 def in_blocks(x: Array) -> Array:
@@ -118,6 +129,6 @@ def agreement(regressors: Array, targets: Array) -> tuple[float, float]:
     return float(products.mean()), float(products.sum()) / scatter if scatter else 0.0
 
 
-def _spread(items: list[T], most: int) -> list[T]:
+def spread(items: list[T], most: int) -> list[T]:
     places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
     return [items[place] for place in places]

@@ -1,0 +1,74 @@
+"""Flaws that set some repeats closer than others are named for what they are."""
+
+import numpy as np
+import pytest
+from scipy.interpolate import CubicSpline
+from scipy.signal import butter, lfilter
+
+import innocap
+from tests.analysis.findings.test_arrays import ring, system
+
+
+def found(source, **options):
+    point = innocap.analyze(source, tasks=False, **options).points[0]
+    return {finding.code: finding for finding in point.findings}
+
+
+@pytest.mark.parametrize("trials", [3, 40])
+def test_trigger_jitter_on_sharp_edges(trials):
+    rng = np.random.default_rng(0)
+    since = (np.arange(4000) + rng.uniform(200, 201, (trials, 1))) % 400
+    x = np.exp(-since / 12) - np.exp(-since / 0.3) + rng.normal(0, 0.001, since.shape)
+    (finding,) = found(x[..., None]).values()
+    assert finding.code == "timing" and "trigger jitters" in finding.message
+
+
+def test_clocks_that_run_at_different_rates():
+    rng = np.random.default_rng(0)
+    wave = CubicSpline(np.arange(9000), lfilter(*butter(6, 0.15), rng.normal(size=9000)))
+    clean = wave(4500 + np.arange(-4000, 4000) * np.c_[[1, 1.00005, 0.99995, 1.00003]])
+    noise = rng.normal(0, 0.003, clean.shape)
+    (finding,) = found((clean + noise)[..., None]).values()
+    assert finding.code == "timing" and "different rates" in finding.message
+    assert finding.size == pytest.approx(clean.var(axis=0, ddof=1).mean() / clean.var(), rel=0.15)
+
+
+@pytest.mark.parametrize(("trials", "length"), [(2, 50), (4, 50), (6, 2000)])
+def test_an_output_that_drops_out(trials, length):
+    rng = np.random.default_rng(0)
+    played = rng.normal(size=(2, 1, 2000)) + 0.03 * rng.normal(size=(2, trials, 2000))
+    floor = 0.002 * rng.normal(size=(2, trials, 2000, 2))
+    clean = innocap.estimate(ring(played) + floor)
+    for input, trial in np.ndindex(2, trials // 2):
+        start = rng.integers(2001 - length)
+        played[input, 2 * trial + 1, start : start + length] = 0
+    (finding,) = found(ring(played) + floor).values()
+    assert finding.code == "dropout" and "trial 1 of input 0" in finding.message
+    added = innocap.estimate(ring(played) + floor).c_i - clean.c_i
+    assert finding.size == pytest.approx(added, rel=0.25)
+
+
+def test_bursts_of_noise_are_no_dropout_and_no_twins():
+    rng = np.random.default_rng(0)
+    _, x = system(trials=8, noise=0.01)
+    assert not found(x + 3 * rng.normal(size=x.shape) * (rng.random(x.shape) < 0.02))
+
+
+@pytest.mark.parametrize("options", [{}, {"symbol_time": 4e-3, "rate": 1e3}], ids=str)
+def test_imported_trials_that_clip(tmp_path, options):
+    y = system(inputs=1)[1][0, ..., 0]
+    for name, values in [("clean", y), ("clipped", y.clip(None, 2))]:
+        np.savez(tmp_path / name, y=values)
+        run = innocap.import_recordings(
+            tmp_path / f"{name}.npz", tmp_path / name, readout="y", axes="trial,sample", **options
+        )
+        findings = found(run, trials="1-")
+        assert findings.keys() - {"no_reference"} == ({"clipping"} if name == "clipped" else set())
+    assert findings["clipping"].size == pytest.approx((y[1:] > 2).mean(axis=1).max())
+
+
+def test_counts_and_coarse_codes_are_not_taken_for_clipping():
+    rng = np.random.default_rng(0)
+    assert not found(rng.poisson(np.exp(rng.normal(1, 1, (2000, 2))), (4, 2000, 2)))
+    sine = 100 * np.sin(0.0731 * np.arange(4000)) + rng.normal(0, 0.2, (4, 4000))
+    assert not found(sine.round()[..., None])
