@@ -79,6 +79,7 @@ def analyze(
     inputs: Iterable[int] | str | None = None,
     trials: Iterable[int] | str | None = None,
     symbol_time: float | str | None = None,
+    trim: bool = False,
     scheduler: str | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> "Results":
@@ -91,8 +92,9 @@ def analyze(
     `tasks` maps each degree to its largest delay. By default they are picked from the data, and
     False leaves them out. Another `cutoff` (Hz) or `taps` derives the readout again from the raw
     codes. `channels` are names; `inputs` and `trials` are numbers from 0, or text such as
-    "0,2,5-7". `scheduler` is the address of a Dask cluster whose workers can read the run.
-    A long job shows its progress on standard error, or gives the fraction done to `progress`.
+    "0,2,5-7". `trim` leaves out the steps that any trial lacks. `scheduler` is the address of a
+    Dask cluster whose workers can read the run. A long job shows its progress on standard error,
+    or gives the fraction done to `progress`.
     """
     from innocap.analysis import point, selection
     from innocap.report import Results
@@ -105,6 +107,7 @@ def analyze(
         "inputs": inputs,
         "trials": trials,
         "symbol_time": symbol_time,
+        "trim": trim,
     }
     runs = selection.open_trials(run, u, config.validate(selection.Selection, asked, "analyze"))
     with nullcontext(progress) if progress else shown("analysing") as report:
@@ -116,6 +119,7 @@ def task_capacities(
     u: "ArrayLike",
     tasks: Mapping[int, int] | str | None = None,
     *,
+    trim: bool = False,
     progress: Callable[[float], None] | None = None,
 ) -> "TaskCapacities":
     """The capacity of the readout for polynomials of the delayed input (eq. 7).
@@ -123,12 +127,13 @@ def task_capacities(
     x is (steps, features), (trials, steps, features) or (inputs, trials, steps, features).
     u is (steps,) or (steps, channels), with a leading inputs axis when x has one. `tasks` maps
     each degree to its largest delay, as in {1: 100, 2: 30}; left out, it is picked from the data.
-    A long job shows its progress on standard error, or gives the fraction done to `progress`.
+    `trim` leaves out the steps that any trial lacks. A long job shows its progress on standard
+    error, or gives the fraction done to `progress`.
     """
     from innocap.capacity.tasks import task_capacities
 
     with shown("scoring tasks") as report:
-        return task_capacities(x, u, tasks, progress=progress or report)
+        return task_capacities(x, u, tasks, trim=trim, progress=progress or report)
 
 
 def _changed(protocol: Protocol, changes: Mapping[str, Any]) -> Protocol:

@@ -166,3 +166,27 @@ def test_a_run_resumed_on_other_instruments_says_so(tmp_path, scope, codes):
     findings = analyze(tmp_path).points[0].findings
     assert [finding.code for finding in findings] == codes
     assert all("digitiser was A and is B" in f.message and f.size == 1 for f in findings)
+
+
+@pytest.mark.parametrize(
+    ("scope", "taps", "temperature", "circuit", "resolved"),
+    [("DHO804", 4, 0, 3, 3), ("DS1054Z", 2, 0.001, 1.99764, 2), ("DS1054Z", 4, 0, 2, 2)],
+)
+def test_the_circuit_is_told_from_its_digitiser(
+    tmp_path, scope, taps, temperature, circuit, resolved
+):
+    cold = {"taps": taps, "noise.temperature": temperature, "simulation.digitiser": scope}
+    results = analyze(measured(tmp_path, bench="sim-rlc", overrides=cold), tasks=False)
+    (point,) = results.to_dict()["points"]
+    low, high = point["c_ip_without_floor_interval"]
+    assert low < circuit < high < low + 0.05
+    assert point["resolved_rank"] == resolved
+    assert point["c_ip_interval"][0] < point["theory_c_ip"] < point["c_ip_interval"][1]
+    assert "C_ip without floor" in str(results)
+    assert ("lower bound" in str(results)) == (resolved < taps)
+
+
+def test_a_floor_that_does_not_matter_is_not_shown(tmp_path):
+    results = analyze(measured(tmp_path), tasks=False)
+    assert results.points[0].c_ip_without_floor == pytest.approx(results.points[0].c_ip, abs=0.01)
+    assert "without floor" not in str(results)

@@ -125,3 +125,26 @@ def test_what_is_of_the_wrong_type_is_named(line, call, cause):
 def test_options_are_in_the_signature(name):
     kinds = {each.kind for each in inspect.signature(getattr(innocap, name)).parameters.values()}
     assert inspect.Parameter.VAR_KEYWORD not in kinds
+
+
+@pytest.mark.parametrize("source", ["arrays", "import"])
+def test_steps_that_a_trial_lacks_are_left_out_and_named(line, tmp_path, source):
+    u, x = line[0][0], line[1][0].copy()
+    x[1, 100:103, 0] = x[2, 400, 1] = np.nan
+    if source == "arrays":
+        with pytest.raises(innocap.InnocapError, match="trim=True"):
+            innocap.analyze(x, u=u)
+        results = innocap.analyze([*x[:3], x[3, :590]], u=u, trim=True, tasks=TASKS)
+    else:
+        x[3, 590:] = np.nan
+        for k, trial in enumerate(x):
+            np.savez(tmp_path / f"t{k}", u=u, a=trial[:, 0], b=trial[:, 1])
+        options = {"readout": "a,b", "input": "u", "trim": True}
+        run = innocap.import_recordings(tmp_path / "t?.npz", tmp_path / "run", **options)
+        results = innocap.analyze(run, tasks=TASKS)
+    (point,) = results.points
+    whole = np.delete(x, [100, 101, 102, 400, *range(590, 600)], axis=1)
+    assert point.c_ip == pytest.approx(innocap.estimate(whole).c_ip)
+    assert point.tasks.memory() == pytest.approx([0.5, 0.5, 0, 0, 0], abs=0.08)
+    assert point.sectors and point.geometry
+    assert "14 of 600 steps (100 to 102, 400, 590 to 599)" in str(results)

@@ -10,7 +10,6 @@ from typing import Any
 from innocap.analysis.result import PointResult
 from innocap.analysis.tally import Tally, chunks, tally_chunk
 from innocap.analysis.trials import Trials
-from innocap.capacity.tasks import Progress
 from innocap.errors import InputError, StoreError
 
 Finish = Callable[[Trials, Tally], PointResult]
@@ -20,7 +19,7 @@ WORKER_SECONDS = 60
 
 
 def run_on_cluster(
-    address: str, points: list[Trials], finish: Finish, progress: Progress
+    address: str, points: list[Trials], finish: Finish, progress: Callable[[float], object]
 ) -> list[PointResult]:
     """Every task only reads the store, so the scheduler can repeat those of a lost worker."""
     try:

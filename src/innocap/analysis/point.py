@@ -1,6 +1,6 @@
 """From the trials of each point to all of its results."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -11,19 +11,23 @@ from typing import TypeAlias
 import numpy as np
 
 from innocap.analysis.findings import Finding, examine
+from innocap.analysis.findings.memory import LeadIns
 from innocap.analysis.result import Cloud, PointResult
 from innocap.analysis.tally import Tally, chunks, tally_chunk
 from innocap.analysis.trials import Origin, Trials
-from innocap.capacity.arrays import Samples, require_size
+from innocap.capacity.arrays import Array, Samples, require_size
 from innocap.capacity.crossed import CrossedMoments
+from innocap.capacity.floor import without_floor
 from innocap.capacity.geometry import geometry
 from innocap.capacity.sectors import innovation_sectors
 from innocap.capacity.split import Split
-from innocap.capacity.tasks import Progress, Responses, capacities_of
+from innocap.capacity.tasks import Responses, capacities_of, spell_tasks
 from innocap.capacity.tasks.request import checked, require_feasible
 from innocap.capacity.threads import one_blas_thread
 from innocap.errors import InputError, StoreError
 
+Report: TypeAlias = Callable[[float], object]
+"""Takes the fraction done."""
 Wanted: TypeAlias = dict[int, int] | bool
 """Each degree's largest delay; True to pick tasks from the data; False for no tasks or sectors."""
 
@@ -40,7 +44,7 @@ def analyze_runs(
     runs: Mapping[Origin, list[Trials]],
     tasks: Mapping[int, int] | str | bool | None,
     scheduler: str | None,
-    progress: Progress,
+    progress: Report,
 ) -> list[PointResult]:
     """The result of every point. A finished run that gives none at all is an error."""
     points = [trials for each in runs.values() for trials in each]
@@ -77,7 +81,7 @@ def _require_tasks(trials: Trials, tasks: dict[int, int]) -> None:
             require_feasible(tasks, u.reshape(len(u), -1))
 
 
-def _analyze(trials: Trials, tasks: Wanted, progress: Progress) -> PointResult:
+def _analyze(trials: Trials, tasks: Wanted, progress: Report) -> PointResult:
     """In this process, chunk by chunk."""
     reads = count(1)
 
@@ -93,10 +97,10 @@ def _analyze(trials: Trials, tasks: Wanted, progress: Progress) -> PointResult:
 
 
 def finish(
-    trials: Trials, tally: Tally, tasks: Wanted, progress: Progress | None = None
+    trials: Trials, tally: Tally, tasks: Wanted, progress: Report | None = None
 ) -> PointResult:
     """The tally is spent: its sums are let go once they are split, since they can be large."""
-    for _ in tally.read(trials.readout, trials.rows("floor") + trials.rows("lead_in")):
+    for _ in tally.read(trials.finite_readout, trials.rows("floor") + trials.rows("lead_in")):
         pass  # Any damage is noted, so that what follows can trust these records too.
     trials = trials.without(tally.damage)
     result = PointResult(
@@ -111,6 +115,7 @@ def finish(
         inputs=len(trials.inputs),
         trials=max((sum(map(len, groups)) for groups in trials.inputs.values()), default=0),
         total_trials=len(trials.counted),
+        notes=list(trials.notes),
     )
     if tally.damage:
         result.findings.append(_damaged(list(tally.damage.values())))
@@ -119,23 +124,25 @@ def finish(
     with _noted(result, "no split"):
         _split(result, tally)
     eps, tally.moments = tally.moments.eps if tally.moments else 0.0, None
-    _floor(result, trials)
+    with _noted(result, "no C_ip without floor"):
+        _floor(result, trials)
     if trials.origin.kind == "measured":
         with _noted(result, "no closed form"):
             _closed_form(result, trials)
     if tasks and (result.split or result.trials == 1):
         _tasks(result, trials, tally, eps, tasks, progress)
     if split := result.split:
-        inputs, block = _independent_block(trials)
+        unbroken = trials.unbroken()
+        inputs, block = _independent_block(unbroken)
         result.cloud = _cloud(trials, block[0], split)
         if tasks:
             with _noted(result, "no sectors"):
-                _sectors(result, trials, inputs, block)
+                _sectors(result, unbroken, inputs, block)
         with _noted(result, "no geometry"):
             # The inputs of a crossed design share their noise, which would pass for memory.
             result.geometry = geometry(block[:1] if trials.crossed else block, split=split)
     with _noted(result, "no findings"):
-        result.diagnosis = examine(trials, result.split, result.floor_c_i)
+        result.diagnosis = examine(trials, result.split, result.floor_c_i, result.theory_c_ip)
         if steady := result.diagnosis.drift_free:
             result.c_i_drift_free, result.c_i_drift_free_interval = steady
         result.findings += result.diagnosis.findings
@@ -153,27 +160,46 @@ def _noted(result: PointResult, what: str) -> Iterator[None]:
 
 def _split(result: PointResult, tally: Tally) -> None:
     require_size(result.inputs * result.sampling.steps, len(result.features))
-    result.split = split = tally.split()
-    if split is None:
+    if isinstance(tally.moments, CrossedMoments):
+        result.split, result.crossed = tally.moments.results()
+    else:
+        result.split = tally.split()
+    if not (split := result.split):
         result.notes.append(
             "one trial cannot be split into C_ip and C_i, so it gives task capacities only"
         )
         return
     result.rank, result.c_ip, result.c_i = split.rank, split.c_ip, split.c_i
     result.c_ip_interval, result.c_i_interval = split.c_ip_interval, split.c_i_interval
-    if isinstance(tally.moments, CrossedMoments):
-        result.crossed = tally.moments.parts()
-    elif result.total_trials == result.inputs + 1:
-        result.notes.append(
-            "two trials cannot show how gain or offset varies between trials, so the interval "
-            "leaves that out; record 3 or more"
-        )
+    result.steps_needed = split.steps_needed
 
 
 def _floor(result: PointResult, trials: Trials) -> None:
-    if silent := trials.controls("floor"):
-        result.floor = np.mean([np.atleast_2d(np.cov(x, rowvar=False)) for x in silent], axis=0)
-        result.floor_c_i = result.split.share(result.floor) if result.split else None
+    """The floor is taken under drive where it can be: at rest, rounding hides some of it."""
+    if not (silent := trials.controls("floor")):
+        return
+    result.floor = result.silent_floor = _covariance(silent)
+    if not (split := result.split):
+        return
+    lead_ins, own = LeadIns.of(trials), None
+    driven = lead_ins.noise() if lead_ins else None
+    # With one clock, two noise-free records may round alike, and then show less than silence.
+    if driven is not None and np.trace(floor := _covariance([driven])) > np.trace(result.floor):
+        with suppress(InputError):  # They hold more than the floor, as when the bench drifts.
+            own, result.floor = without_floor(split, [driven]), floor
+    result.floor_c_i = split.share(result.floor)
+    own = own or without_floor(split, silent)
+    result.c_ip_without_floor, result.resolved_rank = own.c_ip, own.resolved_rank
+    result.c_ip_without_floor_interval = own.c_ip_interval
+    if own.resolved_rank < split.rank:
+        result.notes.append(
+            "C_ip without floor counts only the directions that rise above the floor (the resolved "
+            "rank), so it is a lower bound on the circuit's own"
+        )
+
+
+def _covariance(records: list[Samples]) -> Array:
+    return np.asarray(np.mean([np.atleast_2d(np.cov(x, rowvar=False)) for x in records], axis=0))
 
 
 def _closed_form(result: PointResult, trials: Trials) -> None:
@@ -216,7 +242,7 @@ def _tasks(
     tally: Tally,
     eps: float,
     tasks: Wanted,
-    progress: Progress | None,
+    progress: Report | None,
 ) -> None:
     if trials.symbols is None:
         if result.split is None:
@@ -226,7 +252,9 @@ def _tasks(
     for input, mean in tally.means.items():
         with _noted(result, "left out of the tasks"):
             if not responses.full and (u := trials.symbols(input)) is not None:
-                responses.add(mean, u[: len(mean)], len(trials.independent(input)), eps)
+                kept = None if trials.kept is None else trials.kept[: len(mean)]
+                u = u[: len(mean) if kept is None else kept[-1] + 1]
+                responses.add(mean, u, len(trials.independent(input)), eps, kept)
     if not responses.means:
         return
     if isinstance(tasks, dict):
@@ -236,6 +264,11 @@ def _tasks(
             result.tasks = capacities_of(responses, result.split, None, progress)
     if result.tasks:
         result.rank = result.tasks.rank
+        if result.tasks.lower_bound:
+            result.notes.append(
+                "the task total is a lower bound on the input capacity: it reaches only the tasks "
+                f"{spell_tasks(result.tasks.tasks)} (degree:largest delay)"
+            )
         if sum(map(len, responses.means)) < (steps := result.inputs * result.sampling.steps):
             result.notes.append(
                 f"task capacities come from a sample: {result.tasks.steps:,} of the "
@@ -267,10 +300,10 @@ def _sectors(result: PointResult, trials: Trials, inputs: list[int], block: Samp
     u = [each[: block.shape[2]] for i in inputs if (each := trials.symbols(i)) is not None]
     result.sectors = innovation_sectors(block, u, split=result.split)
     result.sector_steps = used = block[..., 0].size
-    if used < sum(len(trials.independent(i)) for i in trials.inputs) * trials.sampling.steps:
+    if used < sum(len(trials.independent(i)) for i in trials.inputs) * result.sampling.steps:
         result.notes.append(
             f"the sectors' shares of C_i come from a sample: {used:,} of the "
-            f"{result.total_trials * trials.sampling.steps:,} steps of all trials"
+            f"{result.total_trials * result.sampling.steps:,} steps of all trials"
         )
 
 

@@ -18,6 +18,9 @@ from innocap.store import Sampling
 if TYPE_CHECKING:
     from innocap.theory import LinearModel
 
+ALWAYS_SHOWN = 3
+"""A higher degree is shown only if it holds capacity."""
+
 
 @dataclass(frozen=True)
 class Column:
@@ -33,8 +36,15 @@ class Column:
         return field(default=None, metadata={"column": self})
 
 
+def _floor_matters(point: "PointResult") -> bool:
+    if point.split is None or point.c_ip_without_floor is None:
+        return False
+    gain = abs(point.c_ip_without_floor - point.split.c_ip)
+    return point.resolved_rank != point.rank or gain > point.split.half_width / 2
+
+
 def _drifts(point: "PointResult") -> bool:
-    return any(finding.code == "drift" for finding in point.findings)
+    return point.c_i_drift_free != point.c_i and any(f.code == "drift" for f in point.findings)
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,11 @@ class PointResult:
     c_ip_interval: Interval | None = None
     theory_c_ip: float | None = Column("theory").field()
     """C_ip of `model`."""
+    c_ip_without_floor: float | None = Column("C_ip without floor", when=_floor_matters).field()
+    """What a noiseless digitiser would read, in the directions that rise above the floor."""
+    c_ip_without_floor_interval: Interval | None = None
+    resolved_rank: int | None = Column("resolved rank", "d", _floor_matters).field()
+    """The number of those directions."""
     c_i: float | None = Column("C_i").field()
     c_i_interval: Interval | None = None
     floor_c_i: float | None = Column("C_i from floor", ".2g").field()
@@ -86,10 +101,14 @@ class PointResult:
     c_i_drift_free: float | None = Column("C_i less drift", when=_drifts).field()
     """C_i, had the repeats of each input not drifted."""
     c_i_drift_free_interval: Interval | None = None
+    steps_needed: int | None = Column().field()
+    """Over all inputs, if the readout is too slow for the steps that there are."""
 
     split: Split | None = None
     floor: Array | None = None
-    """F, (features, features): the covariance of the silent record."""
+    """F, (features, features): the floor's covariance, under drive if lead-in records show it."""
+    silent_floor: Array | None = None
+    """That of the silent record."""
     model: "LinearModel | None" = None
     """The closed form with the measured floor, when the bench describes a linear circuit."""
     tasks: TaskCapacities | None = None
@@ -106,6 +125,10 @@ class PointResult:
     @property
     def gamma(self) -> Array | None:
         return self.split.gamma if self.split else None
+
+    @property
+    def gamma_interval(self) -> Array | None:
+        return self.split.gamma_interval if self.split else None
 
     @property
     def by_degree(self) -> dict[int, float]:
@@ -134,14 +157,20 @@ class Share:
     heading: str
     value: float
     interval: Interval
+    shown: bool = True
+    """False if it is for files only."""
 
 
 def task_shares(point: PointResult) -> list[Share]:
     if not (tasks := point.tasks):
         return []
-    shares = [Share("task_total", "total", tasks.total, tasks.total_interval)]
+    total = "total, at least" if tasks.lower_bound else "total"
+    shares = [Share("task_total", total, tasks.total, tasks.total_interval)]
+    if max(tasks.tasks) > 1:
+        shares.append(Share("nonlinear", "nonlinear", tasks.nonlinear, tasks.nonlinear_interval))
     for g, interval in tasks.by_degree_interval.items():
-        shares.append(Share(f"degree_{g}", f"degree {g}", tasks.by_degree[g], interval))
+        shown = g <= ALWAYS_SHOWN or interval[0] > 0
+        shares.append(Share(f"degree_{g}", f"degree {g}", tasks.by_degree[g], interval, shown))
     if tasks.unexplained is not None and tasks.unexplained_interval:
         shares.append(
             Share("unexplained", "unexplained", tasks.unexplained, tasks.unexplained_interval)

@@ -31,6 +31,8 @@ class Selection(Section):
     """The same, within each input."""
     symbol_time: Annotated[Seconds, Field(gt=0)] | None = None
     """Of arrays, which cannot say it themselves."""
+    trim: bool = False
+    """Leave out the steps that any trial lacks."""
 
     @field_validator("inputs", "trials", mode="before")
     @classmethod
@@ -54,10 +56,12 @@ def open_trials(
     source: Any, u: ArrayLike | None, selection: Selection
 ) -> dict[Origin, list[Trials]]:
     """The points that hold a trial, by run: from a run, a list of runs or arrays."""
-    asked = selection.model_dump(exclude_none=True)
+    asked = selection.model_dump(exclude_defaults=True)
     items = source if isinstance(source, list | tuple) else [source]
     if not any(isinstance(item, Run | str | PathLike) for item in items):
-        trials = Trials.from_arrays(source, u, selection.symbol_time, asked)
+        trials = Trials.from_arrays(
+            source, u, symbol_time=selection.symbol_time, gaps=selection.trim, selection=asked
+        )
         return {trials.origin: select([trials], selection)}
     if u is not None or selection.symbol_time:
         raise InputError("u and symbol_time go with arrays; a run holds its own, so leave them out")
@@ -123,6 +127,8 @@ def _select(trials: Trials, selection: Selection) -> Trials:
     taps, cutoff = selection.taps or trials.taps, selection.cutoff or trials.cutoff
     if (taps, cutoff) != (trials.taps, trials.cutoff):
         trials = _read_again(trials, taps, cutoff)
+    if selection.trim or "left_out" in trials.origin.header.source:
+        trials = trials.without_gaps()
     return trials
 
 
@@ -144,8 +150,7 @@ def _read_again(trials: Trials, taps: int, cutoff: float | None) -> Trials:
     """The same trials, with their readouts derived anew from the raw codes."""
     from innocap.signals.readout import check_filter, feature_names
 
-    sampling, channels = trials.sampling, trials.channels
-    stored_codes, stored_symbols = trials.codes, trials.symbols
+    sampling, channels, stored_codes = trials.sampling, trials.channels, trials.codes
     if not (sampling.rate and stored_codes):
         raise InputError(
             f"another cutoff or taps needs raw samples, and {trials.origin} holds only readouts; "
@@ -164,17 +169,13 @@ def _read_again(trials: Trials, taps: int, cutoff: float | None) -> Trials:
         x = derive(trials.records[row], codes, rows, sampling, taps, cutoff, whole_band)
         return x[skipped:]
 
-    def symbols(input: int) -> Samples | None:
-        u = stored_symbols(input) if stored_symbols else None
-        return None if u is None else u[skipped:]
-
     names = feature_names(list(channels), taps, sampling.carrier)
     return replace(
         trials,
         sampling=replace(sampling, steps=sampling.steps - skipped),
         features=features_of(names, list(channels), bool(sampling.carrier)),
         readout=readout,
-        symbols=symbols if stored_symbols else None,
+        symbols=trials.symbols_at(slice(skipped, None)),
         cutoff=cutoff,
     )
 

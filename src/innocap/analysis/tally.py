@@ -71,7 +71,7 @@ class Tally:
     def split(self) -> Split | None:
         """None until an input has been repeated."""
         if isinstance(self.moments, CrossedMoments):
-            return self.moments.split()
+            return self.moments.results()[0]
         return split_of(self.moments) if self.moments and self.moments.contrasts else None
 
 
@@ -85,13 +85,13 @@ def chunks(trials: Trials) -> list[slice]:
 
 def tally_chunk(trials: Trials, chunk: slice) -> Tally:
     tally, repeated = Tally(), len(trials.counted) > len(trials.inputs)
-    tally.start(trials.readout, chain(*trials.groups), trials.crossed)
+    tally.start(trials.finite_readout, chain(*trials.groups), trials.crossed)
     kept_steps = KEPT // (len(trials.features) + POLYNOMIALS)
     for place, (input, groups) in list(enumerate(trials.inputs.items()))[chunk]:
         if repeated:
-            mean = tally.add(trials.readout, groups, place)
+            mean = tally.add(trials.finite_readout, groups, place)
         else:
-            mean = next(tally.read(trials.readout, groups[0]), None)
+            mean = next(tally.read(trials.finite_readout, groups[0]), None)
         if mean is not None and place * len(mean) < kept_steps:
             tally.means[input] = mean[:kept_steps].astype(float)
         del mean  # It may be a good part of the memory in use.

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import product
@@ -10,9 +11,17 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from innocap.capacity.arrays import AXES, Samples, arranged, as_symbols, as_trials, require_finite
+from innocap.capacity.arrays import (
+    AXES,
+    Samples,
+    arranged,
+    as_symbols,
+    as_trials,
+    require_finite,
+    trimmed,
+)
 from innocap.errors import StoreError
 from innocap.store import Header, Kind, Point, Record, Resumption, Run, Sampling
 
@@ -21,6 +30,7 @@ Groups: TypeAlias = list[list[int]]
 
 An ordinary input is one group. In a crossed design it has a group for each noise record.
 """
+SymbolReader: TypeAlias = Callable[[int], Samples | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +92,8 @@ class Trials:
     records: dict[int, Record]
     """By row, in the order taken: the trials, and any floor, lead-in and rejected records."""
     readout: Callable[[int], Samples]
-    """A row's (steps, features). A row that cannot be trusted raises a StoreError."""
-    symbols: Callable[[int], Samples | None] | None
+    """A row's (steps, features). One that cannot be read raises a StoreError."""
+    symbols: SymbolReader | None
     """An input's (steps,) or (steps, channels). None if no input is known."""
     codes: Callable[[int], Samples | None] | None = None
     """A row's raw (channels, samples), in the header's order. None if there are only readouts."""
@@ -97,6 +107,10 @@ class Trials:
     """Whether the generator and the digitiser ticked together."""
     settings: dict[str, Any] = field(default_factory=dict)
     """The instruments' settings, as read back."""
+    kept: NDArray[np.intp] | None = None
+    """If steps were left out: the place of each step of the readout among the symbols."""
+    notes: tuple[str, ...] = ()
+    """What was resampled or left out on the way here."""
 
     @classmethod
     def from_store(cls, origin: Origin, point: Point) -> Self:
@@ -120,16 +134,27 @@ class Trials:
             washout=header.protocol["washout"] if header.protocol else None,
             shared_clock=point.settings.get("shared_clock", on_one_card),
             settings=point.settings,
+            notes=tuple(header.source.get("notes", ())),
         )
 
     @classmethod
     def from_arrays(
-        cls, x: ArrayLike, u: ArrayLike | None, symbol_time: float | None, selection: dict[str, Any]
+        cls,
+        x: ArrayLike,
+        u: ArrayLike | None = None,
+        *,
+        symbol_time: float | None = None,
+        gaps: bool = False,
+        selection: dict[str, Any] | None = None,
     ) -> Self:
-        """From x as `estimate` takes it. A DataArray's `feature` coordinate names the channels."""
-        given = arranged(x, AXES)
+        """From x as `estimate` takes it. A DataArray's `feature` coordinate names the channels.
+
+        With `gaps`, missing values are let through as NaN, for `without_gaps` to leave out.
+        """
+        given = arranged(x, AXES, ragged=gaps)
         values = as_trials(given, single=True)
-        require_finite(values)
+        if not gaps:
+            require_finite(values)
         inputs, repeats, steps, columns = values.shape
         parts = [" I", " Q"] if np.iscomplexobj(given) else [""]
         coords = getattr(x, "coords", {})
@@ -139,7 +164,7 @@ class Trials:
         records = [Record("trial", i, repeat=k) for i, k in product(range(inputs), range(repeats))]
         header = Header(channels, None, len(records), None, None, {})
         return cls(
-            Origin("arrays", None, header, len(records), selection),
+            Origin("arrays", None, header, len(records), selection or {}),
             Sampling(steps, symbol_time, None),
             features_of(names, channels, len(parts) > 1),
             dict(enumerate(records)),
@@ -149,6 +174,49 @@ class Trials:
 
     def without(self, rows: Collection[int]) -> Self:
         return replace(self, records={k: r for k, r in self.records.items() if k not in rows})
+
+    def without_gaps(self) -> Self:
+        """Less each step that any trial lacks. Finding them takes a pass over the trials."""
+        gaps = np.zeros((self.sampling.steps, 1))
+        for row in self.counted:
+            with suppress(StoreError):  # The tally names it.
+                gaps[~np.isfinite(self.readout(row)).all(axis=1)] = np.nan
+        whole = trimmed(gaps)
+        if not whole.left_out:
+            return self
+        return replace(
+            self,
+            sampling=replace(self.sampling, steps=len(whole.kept)),
+            readout=lambda row: self.readout(row)[whole.kept],
+            kept=whole.kept,
+            notes=(*self.notes, whole.left_out),
+        )
+
+    def unbroken(self) -> Self:
+        """The longest stretch with no gap, for whatever looks from one step to the next."""
+        if self.kept is None:
+            return self
+        breaks = np.flatnonzero(np.diff(self.kept) > 1) + 1
+        stretch = max(np.split(np.arange(len(self.kept)), breaks), key=len)
+        return replace(
+            self,
+            sampling=replace(self.sampling, steps=len(stretch)),
+            readout=lambda row: self.readout(row)[stretch],
+            symbols=self.symbols_at(self.kept[stretch]),
+            kept=None,
+        )
+
+    def symbols_at(self, steps: slice | NDArray[np.intp]) -> SymbolReader | None:
+        """As `symbols`, for these steps alone."""
+        if (whole := self.symbols) is None:
+            return None
+        return lambda input: None if (u := whole(input)) is None else u[steps]
+
+    def finite_readout(self, row: int) -> Samples:
+        """As `readout`, which may hold gaps until they are left out."""
+        if not np.isfinite(readout := self.readout(row)).all():
+            raise StoreError(f"{self.name(row)} holds NaN or infinity")
+        return readout
 
     def rows(self, kind: Kind) -> list[int]:
         return [row for row, record in self.records.items() if record.kind == kind]
@@ -211,14 +279,14 @@ class Trials:
 
 
 def group_repeats(records: Mapping[int, Record]) -> dict[int, Groups]:
-    """Rows by input, and within an input by noise record. Each group is in the order taken."""
+    """Rows by input, and then by noise record. Inputs and rows stay in the order taken."""
     alike = defaultdict(list)
     for row, record in records.items():
         alike[record.input, record.noise_record].append(row)
-    inputs = defaultdict(list)
+    inputs: dict[int, Groups] = {input: [] for input, _ in alike}
     for (input, _), rows in sorted(alike.items()):
         inputs[input].append(rows)
-    return dict(inputs)
+    return inputs
 
 
 def features_of(names: Sequence[str], channels: Sequence[str], iq: bool) -> tuple[Feature, ...]:
@@ -230,8 +298,6 @@ def features_of(names: Sequence[str], channels: Sequence[str], iq: bool) -> tupl
 
 
 def stored_readout(point: Point, row: int) -> Samples:
-    readout = point.readout(row)
-    if readout is None or not np.isfinite(readout).all():
-        fault = "has no readout" if readout is None else "holds NaN or infinity"
-        raise StoreError(f"{point.records[row].name(point.index)} {fault}")
+    if (readout := point.readout(row)) is None:
+        raise StoreError(f"{point.records[row].name(point.index)} has no readout")
     return readout

@@ -54,8 +54,12 @@ def to_xarray(points: Sequence[PointResult]) -> "xr.Dataset":
     frame = pd.DataFrame(to_rows(points)).drop(columns="point")
     columns = {name: ("point", np.array(frame[name].tolist())) for name in frame}
     dataset = xr.Dataset(columns, {"point": np.arange(len(points))})
+    splits = [point.split for point in points]
+    ends = [split.gamma_interval if split else np.empty((0, 2)) for split in splits]
     ragged = {
-        ("gamma", "direction"): [dict(enumerate(p.split.gamma if p.split else ())) for p in points],
+        ("gamma", "direction"): [dict(enumerate(s.gamma if s else ())) for s in splits],
+        ("gamma_low", "direction"): [dict(enumerate(each[:, 0])) for each in ends],
+        ("gamma_high", "direction"): [dict(enumerate(each[:, 1])) for each in ends],
         ("by_degree", "degree"): [p.by_degree for p in points],
         ("by_delay", "delay"): [p.by_delay for p in points],
     }
@@ -95,7 +99,8 @@ def _write_csv(rows: list[dict[str, Any]], path: Path) -> None:
 
 
 def _point(point: PointResult) -> dict[str, Any]:
-    names = [*FIELDS, *(f"{name}_interval" for name in FIELDS), "gamma", "by_degree", "by_delay"]
+    values = [*FIELDS, "gamma"]
+    names = [*values, *(f"{name}_interval" for name in values), "by_degree", "by_delay"]
     return {
         "run": str(point.origin),
         "point": point.index,
@@ -115,7 +120,7 @@ def _point(point: PointResult) -> dict[str, Any]:
 def _tasks(tasks: TaskCapacities) -> dict[str, Any]:
     names = (
         "steps", "independent", "total", "total_interval", "unexplained", "unexplained_interval",
-        "by_degree_interval", "by_delay_interval",
+        "nonlinear", "nonlinear_interval", "lower_bound", "by_degree_interval", "by_delay_interval",
     )  # fmt: skip
     return {
         "tasks": spell_tasks(tasks.tasks),

@@ -116,7 +116,6 @@ def provenance(run: Origin, point: PointResult) -> dict[str, str]:
         "Resumed": "; ".join(map(_sitting, run.resumptions)),
         "Imported from": _listed(header.source.get("files", ())),
         "Import options": _text(header.source.get("options", {})),
-        "Import notes": "; ".join(header.source.get("notes", ())),
         "Reference channel": header.reference or "",
         "Features": _listed(point.features),
         "Selected for analysis": _text(run.selection),
@@ -218,6 +217,14 @@ def _estimation(points: list[PointResult]) -> Iterable[str]:
             "from the scatter between blocks of time"
             f"{'' if points[0].crossed else ' and between trials'}."
         )
+    if any(point.c_ip_without_floor is not None for point in points):
+        yield (
+            "The input capacity without the floor is Tr(S (S + N - F)\N{SUPERSCRIPT PLUS SIGN}) "
+            "over the directions that rise clearly above the floor F, which was recorded with no "
+            "injected noise."
+        )
+    if any(point.split and point.split.drift for point in points):
+        yield "Changes of the bench between inputs were not counted as signal."
     if tasks := [point.tasks for point in points if point.tasks]:
         yield _tasks(tasks)
 

@@ -9,7 +9,14 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.typing import ColorType
 
 from innocap.analysis.findings.interference import Spectrum
-from innocap.analysis.result import PointResult, Share, crossed_shares, sector_shares, task_shares
+from innocap.analysis.result import (
+    FIELDS,
+    PointResult,
+    Share,
+    crossed_shares,
+    sector_shares,
+    task_shares,
+)
 from innocap.capacity.arrays import Array
 from innocap.capacity.geometry import Geometry
 from innocap.capacity.intervals import spell
@@ -29,6 +36,7 @@ from innocap.report.canvas import (
 )
 
 INNOVATION = ("noise", "mixed", "fresh", "unrecorded")
+SUMS = ("task_total", "nonlinear")
 PLANE_STEPS = 12
 
 
@@ -37,12 +45,14 @@ def tasks(point: PointResult) -> Plot | None:
         return None
     caption = (
         f"Polynomials of past inputs score {spell(result.total, result.total_interval)} in all, "
+        f"and those of degree 2 and up {spell(result.nonlinear, result.nonlinear_interval)}, "
         "once what chance gives is taken off. Each task counts at its longest delay."
     )
     if result.unexplained is not None:
         caption += " Unexplained is the input capacity that these tasks do not reach."
-    _, *shares = task_shares(point)
-    panels = [partial(_bars, "By degree", shares), partial(_memory, result)]
+    shares = [s for s in task_shares(point) if s.shown and s.name not in SUMS]
+    degrees = [g for g in result.tasks if any(share.name == f"degree_{g}" for share in shares)]
+    panels = [partial(_bars, "By degree", shares), partial(_memory, result, degrees)]
     return Plot("Capacity by degree and delay", caption, panels)
 
 
@@ -72,10 +82,11 @@ def sectors(point: PointResult) -> Plot | None:
 
 
 def geometry(point: PointResult) -> Plot | None:
-    if not (shape := point.geometry):
+    if not ((shape := point.geometry) and point.split):
         return None
     caption = "Each direction of the whitened readout has variance 1, split between the two parts."
-    panels = [partial(_gammas, shape)]
+    caption += " Black lines are the 95 % intervals."
+    panels = [partial(_gammas, shape, point.split.gamma_interval)]
     if len(shape.gamma) > 1:
         panels.append(partial(_ellipses, shape))
         caption += " The ellipsoids are cut through the most and the least predictable direction."
@@ -101,20 +112,24 @@ def _bars(title: str, shares: list[Share], axes: Axes) -> None:
     axes.set(title=title, xlabel="capacity", ylim=(max(len(shares), 3) - 0.5, -0.5))
 
 
-def _memory(result: TaskCapacities, axes: Axes) -> None:
-    for degree, colour in zip(result.tasks, shades(len(result.tasks)), strict=True):
-        values = result.memory(degree)
+def _memory(result: TaskCapacities, degrees: list[int], axes: Axes) -> None:
+    """Drawn to a little past the last delay that clearly holds capacity."""
+    highest = max(result.by_delay.values())
+    held = [lag for lag, (low, _) in result.by_delay_interval.items() if low > highest / 100]
+    reach = max(held, default=len(result.by_delay)) * 5 // 4 + 5
+    for degree, colour in zip(degrees, shades(len(degrees)), strict=True):
+        values = result.memory(degree)[:reach]
         delays = np.arange(len(values))
         marker = "o" if len(values) < 40 else ""
         axes.plot(delays, values, marker=marker, color=colour, label=f"degree {degree}")
-        low, high = result.memory_interval(degree).T
+        low, high = result.memory_interval(degree)[:reach].T
         axes.fill_between(delays, low, high, color=colour, alpha=0.2, linewidth=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(title="By delay", xlabel="delay (steps)", ylabel="capacity")
     axes.legend(loc="upper right")
 
 
-def _gammas(shape: Geometry, axes: Axes) -> None:
+def _gammas(shape: Geometry, intervals: Array, axes: Axes) -> None:
     gamma, directions = shape.gamma, np.arange(1, len(shape.gamma) + 1)
     if len(gamma) <= 40:
         axes.bar(directions, gamma, 0.7, color=BLUE, label=r"input, $\gamma$")
@@ -126,6 +141,7 @@ def _gammas(shape: Geometry, axes: Axes) -> None:
         axes.fill_between(
             directions, gamma.clip(0), 1, step="mid", color=ORANGE, label="innovation"
         )
+    axes.vlines(directions, *intervals.T, color=INK, linewidth=min(1.2, 40 / len(gamma)))
     tau = shape.subspace.tau
     axes.axhline(1 - tau, color=INK, linestyle="--", linewidth=0.8, label=rf"$\tau$ = {tau:g}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -220,7 +236,7 @@ def drift(point: PointResult) -> Plot | None:
         f"Each trial against the mean of the {_repeats(point)}: its gain, and its distance as "
         "a capacity. On a steady bench both only scatter; drift shows as a ramp within each input."
     )
-    if point.diagnosis.drift_free and any(f.code == "drift" for f in point.findings):
+    if point.diagnosis.drift_free and FIELDS["c_i_drift_free"].when(point):
         caption += f" With the drift taken out, C_i is {spell(*point.diagnosis.drift_free)}."
     panels = [
         partial(_in_order, 100 * (trend.gain - 1), "gain error (%)", BLUE),

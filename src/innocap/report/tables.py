@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from innocap.analysis.result import BREAKDOWNS, FIELDS, PointResult
+from innocap.analysis.result import BREAKDOWNS, FIELDS, PointResult, Share
 from innocap.analysis.trials import Origin
 from innocap.capacity.intervals import decimals, spell
 
@@ -24,8 +24,7 @@ def text(runs: Sequence[Origin], points: Sequence[PointResult]) -> str:
     rows = [(_label(point, names[point.origin]), point) for point in points]
     lines = _table("Capacity split, with 95 % intervals", [(at, split_cells(p)) for at, p in rows])
     for title, shares in BREAKDOWNS.items():
-        cells = [{s.heading: spell(s.value, s.interval) for s in shares(p)} for p in points]
-        lines += _table(title, [(at, row) for (at, _), row in zip(rows, cells, strict=True) if row])
+        lines += _table(title, [(at, cells) for at, p in rows if (cells := _cells(shares(p)))])
     if len(points) == 1:
         lines += _table("Linear memory", _memory(points[0]))
     lines += [*unfinished(runs), *_remarks(rows)]
@@ -66,6 +65,10 @@ def split_cells(point: PointResult) -> Cells:
         elif point.c_ip_interval:
             cells[column.heading] = f"{value:.{decimals(point.c_ip_interval)}f}"
     return cells
+
+
+def _cells(shares: list[Share]) -> Cells:
+    return {share.heading: spell(share.value, share.interval) for share in shares if share.shown}
 
 
 def _label(point: PointResult, run: str) -> Cells:

@@ -7,6 +7,7 @@ from scipy.signal import butter, lfilter
 
 import innocap
 from tests.analysis.findings.test_arrays import ring, system
+from tests.runs import measured
 
 
 def found(source, **options):
@@ -43,7 +44,7 @@ def test_an_output_that_drops_out(trials, length):
         start = rng.integers(2001 - length)
         played[input, 2 * trial + 1, start : start + length] = 0
     (finding,) = found(ring(played) + floor).values()
-    assert finding.code == "dropout" and "trial 1 of input 0" in finding.message
+    assert finding.code == "dropout" and f"in {trials} trial(s)" in finding.message
     added = innocap.estimate(ring(played) + floor).c_i - clean.c_i
     assert finding.size == pytest.approx(added, rel=0.25)
 
@@ -72,3 +73,41 @@ def test_counts_and_coarse_codes_are_not_taken_for_clipping():
     assert not found(rng.poisson(np.exp(rng.normal(1, 1, (2000, 2))), (4, 2000, 2)))
     sine = 100 * np.sin(0.0731 * np.arange(4000)) + rng.normal(0, 0.2, (4, 4000))
     assert not found(sine.round()[..., None])
+
+
+def test_a_bench_that_warms_up_between_inputs():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20, 2, 500, 2))
+    x[..., 0] += rng.normal(size=(20, 1, 500))
+    x[..., 1] += np.linspace(0, 3, 20)[:, None, None]
+    (finding,) = found(x).values()
+    assert finding.code == "drift" and "between inputs" in finding.message
+    assert "fewer trials" not in finding.remedy
+
+
+def test_too_few_independent_steps():
+    rng = np.random.default_rng(0)
+    slow = lfilter([0.2], [1, -0.98], rng.normal(size=(2500, 30)), axis=0)[500:]
+    finding = found(slow + 0.5 * rng.normal(size=(4, 2000, 30)))["too_few_steps"]
+    assert "lower bound" in finding.message and finding.size > 2000
+
+
+def test_a_readout_far_ahead_of_its_input():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=4010)
+    x = u[10:, None] + 0.5 * rng.normal(size=(3, 4000, 1))
+    (finding,) = found(x, u=u[:-10]).values()
+    assert "early by up to 10 step" in finding.message
+    assert finding.size == pytest.approx(0.8, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("flaw", "cause"),
+    [
+        ({"simulation.noise_gain": 1.3}, "more noise"),
+        ({"simulation.noise_gain": 0.7}, "less noise"),
+    ],
+)
+def test_a_result_far_from_the_closed_form(tmp_path, flaw, cause):
+    (finding,) = found(measured(tmp_path, overrides=flaw)).values()
+    assert finding.code == "far_from_theory" and cause in finding.message

@@ -6,7 +6,7 @@ flaw from passing for several.
 
 from dataclasses import dataclass, replace
 
-from innocap.analysis.findings import instruments, interference, memory, repeats
+from innocap.analysis.findings import estimate, instruments, interference, memory, repeats
 from innocap.analysis.findings.sample import Finding, Sample, least_effect, whitened
 from innocap.analysis.trials import Groups, Trials
 from innocap.capacity.intervals import Interval
@@ -29,8 +29,13 @@ class Diagnosis:
     spectrum: interference.Spectrum | None = None
 
 
-def examine(trials: Trials, split: Split | None, floor_c_i: float | None = None) -> Diagnosis:
-    """Check the trials from which `split` and its floor's share were estimated."""
+def examine(
+    trials: Trials,
+    split: Split | None,
+    floor_c_i: float | None = None,
+    theory_c_ip: float | None = None,
+) -> Diagnosis:
+    """Check the trials from which `split`, its floor's share and its closed form were taken."""
     found = [*instruments.clipping(trials), *instruments.unlocked_carrier(trials)]
     diagnosis, blurred = Diagnosis(), 0.0
 
@@ -43,6 +48,8 @@ def examine(trials: Trials, split: Split | None, floor_c_i: float | None = None)
         if blur := instruments.Blur.of(trials, groups[0]):
             found += [*blur.findings(split), *instruments.aliasing(trials, groups[0][0], split)]
             blurred = blur.variance
+        if not raised("drift", "timing", "dropout"):
+            found += repeats.drift_between_inputs(split)
         if floor_c_i is None or floor_c_i > least_effect(split.c_i):
             found += instruments.range_use(trials)
         explained = raised("hum", "pickup", "range", "repeated_noise")
@@ -51,6 +58,10 @@ def examine(trials: Trials, split: Split | None, floor_c_i: float | None = None)
     found += memory.fading(trials, raised("drift"), blurred)
     found += [*memory.negative_delays(trials), *instruments.retaken(trials)]
     found += instruments.changed_instruments(trials)
+    if split:
+        found += estimate.too_few_steps(split, len(trials.inputs) * trials.sampling.steps)
+    if split and theory_c_ip is not None:
+        found += [*estimate.far_from_theory(split, theory_c_ip, found)]
     return replace(diagnosis, findings=tuple(found))
 
 

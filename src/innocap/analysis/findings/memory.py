@@ -1,46 +1,81 @@
 """How the readout depends on time: it must forget the past, and must not know the future."""
 
+import math
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
-from innocap.analysis.findings.sample import (
-    LEAST_STEPS,
-    MOST_TRIALS,
-    MOST_VALUES,
-    SIGNIFICANT,
-    Finding,
-    agreement,
-)
+from innocap.analysis.findings.sample import Finding, unexplained
 from innocap.analysis.trials import Trials
-from innocap.capacity.arrays import Array, precision, whitener
+from innocap.capacity.arrays import Array
+from innocap.capacity.tasks import early_readout
+from innocap.errors import InputError
 
 FORGOTTEN = 1e-3
 """A difference below this share of the response's variance has died away."""
 LASTING, LASTING_IN_DRIFT = 0.05, 0.3
 """One above this has not. Drift also sets the two records apart, though seldom as far."""
-AHEAD = 4
-LEAST_AHEAD = 0.002
-"""Capacity at negative delays that is worth a finding."""
+SEARCHED_STEPS = 2**14
+"""Of all inputs together, for a readout that is early."""
+
+
+@dataclass(frozen=True)
+class LeadIns:
+    """One noise-free input, played once after silence and once after full drive."""
+
+    first: Array
+    second: Array
+    variance: float
+    """Of the response, as the mean over its features."""
+    apart: Array
+    """(steps,): their mean square difference, as a share of that variance."""
+    floor: float
+    """The silent record's variance, as such a share."""
+
+    @classmethod
+    def of(cls, trials: Trials) -> "LeadIns | None":
+        if len(records := trials.controls("lead_in")) != 2:
+            return None
+        first, second = (np.asarray(x, float) for x in records)
+        if not (variance := float((first.var(axis=0) + second.var(axis=0)).mean() / 2)):
+            return None
+        floor = sum(float(x.var(axis=0).mean()) for x in trials.controls("floor")[:1])
+        apart = ((first - second) ** 2).mean(axis=1) / variance
+        return cls(first, second, variance, apart, floor / variance)
+
+    @property
+    def late(self) -> Array:
+        return self.apart[len(self.apart) // 2 :]
+
+    def stay_apart(self, limit: float) -> bool:
+        # Two records of nothing but the floor differ by twice its variance.
+        return bool(self.late.mean() > limit + 4 * self.floor)
+
+    def memory(self, least: float) -> int:
+        """The steps for which they differ by more than their noise, and by more than `least`."""
+        # The noise's level is read at the very end, where a slow decay has gone furthest.
+        limit = max(least, 30 * self.late[len(self.late) // 2 :].mean())
+        return int(np.flatnonzero(self.apart > limit).max(initial=-1)) + 1
+
+    def noise(self) -> Array | None:
+        """(steps, features): the floor under drive. None if the circuit does not forget."""
+        start = 2 * self.memory(0.0)
+        if self.stay_apart(LASTING) or start > len(self.apart) // 2:
+            return None
+        first, second = self.first[start:], self.second[start:]
+        # A change of gain or phase between the two is no floor.
+        return unexplained((first - second) / math.sqrt(2), first + second)
 
 
 def fading(trials: Trials, drifting: bool, blurred: float) -> Iterator[Finding]:
-    """Compare one noise-free input, played after silence and after full drive.
-
-    `blurred` is the variance that a timing error of the usual size adds to a feature.
-    """
-    lead_ins, washout = trials.controls("lead_in"), trials.washout
-    if len(lead_ins) != 2 or washout is None:
+    """`blurred` is the variance that a timing error of the usual size adds to a feature."""
+    lead_ins, washout = LeadIns.of(trials), trials.washout
+    if lead_ins is None or washout is None:
         return
-    first, second = (np.asarray(x, float) for x in lead_ins)
-    variance = (first.var(axis=0) + second.var(axis=0)).mean() / 2
-    if not variance:
-        return
-    apart = ((first - second) ** 2).mean(axis=1) / variance
-    late = apart[len(apart) // 2 :]
-    floor = sum(x.var(axis=0).mean() for x in trials.controls("floor")[:1]) / variance
-    # Two records of nothing but the floor differ by twice its variance.
-    if late.mean() > (LASTING_IN_DRIFT if drifting else LASTING) + 4 * floor:
+    if lead_ins.stay_apart(LASTING_IN_DRIFT if drifting else LASTING):
+        late = lead_ins.late
         yield Finding(
             "no_fading_memory",
             "one noise-free input, played after two different lead-ins, gave responses that still "
@@ -51,10 +86,8 @@ def fading(trials: Trials, drifting: bool, blurred: float) -> Iterator[Finding]:
             "and washout",
         )
         return
-    # The noise's level is read at the very end, where a slow decay has gone furthest.
-    # Timing may be right there and at its worst at the start: 12 times `blurred`, more at a peak.
-    limit = max(FORGOTTEN, 30 * late[len(late) // 2 :].mean(), 100 * blurred / variance)
-    memory = int(np.flatnonzero(apart > limit).max(initial=-1)) + 1
+    # Timing may be right at the end and worst at the start: 12 times `blurred`, more at a peak.
+    memory = lead_ins.memory(max(FORGOTTEN, 100 * blurred / lead_ins.variance))
     if memory > washout:
         yield Finding(
             "short_washout",
@@ -66,45 +99,22 @@ def fading(trials: Trials, drifting: bool, blurred: float) -> Iterator[Finding]:
 
 
 def negative_delays(trials: Trials) -> Iterator[Finding]:
-    """Score the symbols just ahead of each step, on one trial of each input."""
-    steps = min(trials.sampling.steps, MOST_VALUES // len(trials.features))
-    most = min(MOST_TRIALS, MOST_VALUES // (steps * len(trials.features)))
-    if trials.symbols is None or steps < LEAST_STEPS + AHEAD:
+    """Search one trial of each of the first inputs for symbols that were yet to be played."""
+    trials = trials.unbroken()
+    if trials.symbols is None:
         return
-    inputs = list(trials.inputs)[:most]
-    known = {i: u[:steps].copy() for i in inputs if (u := trials.symbols(i)) is not None}
-    if not known:
-        return
-    x = np.array([trials.readout(trials.independent(i)[0])[:steps].copy() for i in known])
-    u = np.array(list(known.values()))
-    x, u = _standard(x), _standard(u.reshape(len(known), steps, -1))
-    if not (x.size and u.size and _is_white(u)):
-        return
-    ahead = np.concatenate([u[:, k : steps - AHEAD + k] for k in range(1, AHEAD + 1)], axis=-1)
-    size, z = agreement(*(a.reshape(1, -1, a.shape[-1]) for a in (ahead, x[:, :-AHEAD])))
-    if z > SIGNIFICANT and size > LEAST_AHEAD:
-        yield Finding(
-            "negative_delay",
-            f"the readout has a capacity of {size:.2g} for the next {AHEAD} symbols, which no "
-            "circuit can know",
-            size,
-            "turn off zero-phase or delay-compensated filters, and check that readout and input "
-            "begin at the same instant",
-        )
-
-
-def _standard(values: Array) -> Array:
-    """(inputs, steps, columns), centred and whitened."""
-    flat = values.reshape(-1, values.shape[-1]).astype(float)
-    mean = flat.mean(axis=0)
-    flat -= mean
-    white: Array = flat @ whitener(flat.T @ flat / len(flat), mean, precision(values.dtype))
-    return white.reshape(*values.shape[:2], white.shape[-1])
-
-
-def _is_white(u: Array) -> bool:
-    """A correlated input foretells itself, so a readout may rightly know what comes next."""
-    flat = u.reshape(-1, u.shape[-1])
-    lags = range(1, 33)
-    squares = sum(np.sum((flat[lag:].T @ flat[:-lag] / len(flat)) ** 2) for lag in lags)
-    return bool(squares < 2 * len(lags) * flat.shape[1] ** 2 / len(flat))
+    steps = min(trials.sampling.steps, SEARCHED_STEPS)
+    inputs = list(trials.inputs)[: SEARCHED_STEPS // steps]
+    u = {i: each[:steps] for i in inputs if (each := trials.symbols(i)) is not None}
+    x = [[trials.readout(trials.independent(i)[0])[:steps]] for i in u]
+    with suppress(InputError):  # So few steps cannot show it.
+        if early := early_readout(x, list(u.values())):
+            yield Finding(
+                "negative_delay",
+                f"the readout is early by up to {early.steps:,} step(s): it has a capacity of "
+                f"{early.capacity:.2g} for future symbols, which no circuit can know and no task "
+                "counts",
+                early.capacity,
+                "check that readout and input begin at the same instant, and turn off zero-phase "
+                "or delay-compensated filters",
+            )

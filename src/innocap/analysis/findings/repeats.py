@@ -120,13 +120,24 @@ class DriftFit:
 
 
 def drift(c_i: float, steady: float) -> Iterator[Finding]:
-    # Half the usual effect: between inputs, which are not compared, drift has gone further.
+    # Half the usual effect: over the whole run, drift has gone further than between repeats.
     if c_i - steady > least_effect(c_i / 2):
         yield Finding(
             "drift",
             "the response drifts between trials (gain, offset, tuning or timing), which "
             f"adds {c_i - steady:.2g} to C_i: it is {c_i:.3g}, and {steady:.3g} without drift",
             c_i - steady,
+            _STEADY_BENCH,
+        )
+
+
+def drift_between_inputs(split: Split) -> Iterator[Finding]:
+    if split.drift > max(split.half_width, LEAST_CAPACITY):
+        yield Finding(
+            "drift",
+            "the bench changes between inputs; that is kept out of C_ip, to which it would have "
+            f"added {split.drift:.2g}",
+            split.drift,
             _STEADY_BENCH,
         )
 
