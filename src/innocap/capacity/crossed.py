@@ -6,6 +6,7 @@ A two-way random-effects analysis of the covariance then splits the rank four wa
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,7 @@ from innocap.capacity.arrays import (
     require_size,
     trimmed,
 )
+from innocap.capacity.drift import Fit
 from innocap.capacity.intervals import (
     Interval,
     excess_error,
@@ -42,7 +44,13 @@ from innocap.capacity.moments import (
 )
 from innocap.capacity.shares import Part, Shares, directions, dot
 from innocap.capacity.split import Split, assembled, split_of
+from innocap.capacity.threads import one_blas_thread
 from innocap.errors import InputError
+
+MADE_BY_DRIFT = 0.1
+"""The drop in a gamma from which a direction counts as made by a drifting phase."""
+HEAD_STEPS, HEAD_STEPS_PER_FEATURE = 2048, 64
+"""The steps of each trial, or more for a wide readout, in which drift is looked for."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,9 +88,10 @@ class CrossedMoments:
 
     def __init__(self, example: Samples) -> None:
         steps, d = example.shape
-        self._halves = Moments(example)
-        """Each input's two halves of the records, as trials. They show whether directions turn."""
-        self.eps = self._halves.eps
+        self._head = max(HEAD_STEPS, HEAD_STEPS_PER_FEATURE * d)
+        self._heads = Moments(example[: self._head])
+        """Of the start of each pair's first repeat, as ordinary trials. They show phase drift."""
+        self.eps = self._heads.eps
         self.inputs = 0
         self._length = -(-steps // most_blocks(d))
         blocks = -(-steps // self._length)
@@ -98,30 +107,28 @@ class CrossedMoments:
         self._repeats = 0
         self._level = np.zeros(d)
         """The sum of the inputs' means."""
-        powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, max(steps, 6)), 5)
-        self._slow: Array = np.linalg.qr(powers).Q.T[[0, 1, 4, 5], :steps] * (steps >= 6)
-        """(4, steps): an offset and a slope, and the two terms that stand in for them."""
 
     def add(self, trials: Iterable[Iterable[Samples]]) -> Array:
         """Take in one input as trials[record][repeat], each (steps, features); give their mean.
 
         Every input must bring the same noise records, and the same number of repeats.
         """
-        pairs = [self._mean_of_repeats(repeats) for repeats in trials]
-        half = len(pairs) // 2
-        first, second = sum(pairs[1:half], pairs[0]), sum(pairs[half + 1 :], pairs[half])
-        recorded: Array = (first + second) / len(pairs)
-        self._halves.add([first / max(half, 1), second / (len(pairs) - half)])
-        self._level += recorded.mean(axis=0)
+        heads, pairs = zip(*map(self._take_repeats, trials), strict=True)
+        self._heads.add(heads)
+        recorded = pairs[0].copy()
+        for pair in pairs[1:]:
+            recorded += pair
+        recorded /= len(pairs)
+        self._level += np.ones(len(recorded)) @ recorded / len(recorded)
 
         if not self.inputs:
             self._record_sums = np.zeros((len(pairs), *recorded.shape))
         for pair, total in zip(pairs, self._record_sums, strict=True):
             pair -= recorded
-            total += self._steadied(pair)
+            total += _steadied(pair)
             self._sum_blocks(self._between_records, pair)
-        mean = self._steadied(recorded - self._halves.origin)
-        self._sum_blocks(self._means, centred(mean, np.zeros(mean.shape[1])))
+        mean = _steadied(np.subtract(recorded, self._heads.origin, out=pairs[0]))
+        self._sum_blocks(self._means, centred(mean, np.zeros_like(self._level)))
         self.inputs += 1
         return recorded
 
@@ -136,8 +143,8 @@ class CrossedMoments:
         """The rank split in two, and in four."""
         inputs, records, repeats = self.inputs, len(self._record_sums), self._repeats
         _require_design(inputs, records, repeats)
-        halves = split_of(self._halves)
-        shares, parts = self._shares(halves)
+        heads = split_of(self._heads)
+        shares, parts = self._shares(heads)
         share, noisiness = shares.corrected()
         gamma = np.maximum(1 - noisiness, 0)
         scatter = self._scatter(shares, shares.whitener * gamma @ shares.whitener.T)
@@ -164,7 +171,7 @@ class CrossedMoments:
             )
         values["input"] = shares.rank - sum(values.values())
         four = CrossedSplit(**values, rank=shares.rank, intervals=intervals, left_out="")
-        return replace(split, drift=halves.drift), four
+        return replace(split, drift=heads.drift), four
 
     def _scatter(self, shares: Shares, weights: Array) -> tuple[float, float]:
         """The near and far arms of Tr(weights E), with E the unrecorded covariance."""
@@ -176,7 +183,7 @@ class CrossedMoments:
         error = excess_error(cells.sum(axis=0), shares.waves @ cells, len(dealt) - 1)
         return error * student(len(dealt) - 1), error * long_side(self._contrasts)
 
-    def _shares(self, halves: Split) -> tuple[Shares, dict[str, Part]]:
+    def _shares(self, heads: Split) -> tuple[Shares, dict[str, Part]]:
         inputs, records, repeats = self.inputs, len(self._record_sums), self._repeats
         steps = self._means[:, -1, -1] / inputs
         common = np.zeros_like(self._between_records)
@@ -194,37 +201,34 @@ class CrossedMoments:
         mixed = interaction - (unrecorded - offsets) * (1 / repeats)
         signal = Part.covariance(self._means) - (noise + interaction) * (1 / records)
         total = signal + noise + mixed + unrecorded
-        if halves._errors.aligned:
-            unrecorded += Part(signal.value - halves.signal, np.zeros(1))
+        parts = {"noise": noise, "mixed": mixed, "unrecorded": unrecorded}
+        if heads._errors.aligned:
+            pooled = Fit.of(self._heads).shares
+            parts = _without_turning(parts, pooled.total.value - pooled.noise.value, heads)
         level = Part.mean(self._means[:, -1:, :-1], steps * inputs)
         white = directions(total.value, self._level / inputs, self.eps)
-        shares = Shares(
-            total, noise + mixed + unrecorded, level, white, centring=np.zeros((1, len(steps)))
-        )
-        return shares, {"noise": noise, "mixed": mixed, "unrecorded": unrecorded}
+        innovation = parts["noise"] + parts["mixed"] + parts["unrecorded"]
+        # The stand-ins have put back what centring takes, so that needs no correction.
+        return Shares(total, innovation, level, white, centring=np.zeros((1, len(steps)))), parts
 
-    def _steadied(self, series: Array) -> Array:
-        """The series, changed in place."""
-        terms = self._slow @ series
-        series += self._slow[:2].T @ (terms[2:] - terms[:2])
-        return series
-
-    def _mean_of_repeats(self, repeats: Iterable[Samples]) -> Array:
+    def _take_repeats(self, repeats: Iterable[Samples]) -> tuple[Array, Array]:
+        """Take in the repeats of one pair; give the steadied start of the first, and their mean."""
         remaining = iter(repeats)
-        mean = np.array(next(remaining), dtype=np.float64)
+        mean = next(remaining)
+        head = _steadied(mean[: self._head] - self._heads.origin) + self._heads.origin
         self._repeats = 1
         for trial in remaining:
-            apart = trial - mean
+            apart = np.subtract(trial, mean, dtype=np.float64)
             self._repeats += 1
             weight = 1 - 1 / self._repeats
             column = self._between_repeats[:, self._contrasts % self._between_repeats.shape[1]]
             self._sum_blocks(column, apart, weight)
-            terms = self._slow @ apart
+            terms = _slow_terms(len(apart)) @ apart
             self._offsets += weight * (gram(terms[:2]) - gram(terms[2:]))
             self._contrasts += 1
             apart /= self._repeats
-            mean += apart
-        return mean
+            mean = np.add(mean, apart, out=apart)
+        return head, mean if self._repeats > 1 else mean.astype(np.float64)
 
     def _sum_blocks(self, sums: Array, series: Array, weight: float = 1) -> None:
         """Add the products of (steps, d) values to their blocks of time."""
@@ -233,6 +237,42 @@ class CrossedMoments:
             sums[piece.rows] += weight * gram(piece.blocked(series[piece.steps]))
 
         each_piece(add, pieces(len(series), self._length, CACHE // series.shape[1]))
+
+
+def _without_turning(parts: dict[str, Part], pooled: Array, local: Split) -> dict[str, Part]:
+    """The parts, with all that a drifting phase added to the others moved to the unrecorded one.
+
+    `pooled` is S as recorded, and `local` the split of each input by itself. Where the turning has
+    made most of a direction's signal, it has made as much of its response to the injected noise.
+    """
+    before = np.diag(local.whitener.T @ pooled @ local.whitener)
+    made = before - local.gamma > MADE_BY_DRIFT
+    kept = np.where(made, local.gamma.clip(0) / before.clip(MADE_BY_DRIFT), 1)
+    shrink = (local.signal + local.noise) @ local.whitener * np.sqrt(kept) @ local.whitener.T
+    noise, mixed = (parts[name].mapped(shrink) for name in ("noise", "mixed"))
+    moved = (
+        Part(pooled - local.signal, np.zeros(1)) + parts["noise"] + parts["mixed"] - noise - mixed
+    )
+    return {"noise": noise, "mixed": mixed, "unrecorded": parts["unrecorded"] + moved}
+
+
+@lru_cache(maxsize=2)
+def _slow_terms(steps: int) -> Array:
+    """(4, steps), orthonormal: an offset, a slope, and the two terms that stand in for them."""
+    if steps < 6:
+        return np.zeros((4, steps))
+    powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, steps), 5)
+    return np.ascontiguousarray(np.linalg.qr(powers).Q.T[[0, 1, 4, 5]])
+
+
+def _steadied(series: Array) -> Array:
+    """The series, (steps, d), with its offset and slope replaced in place by their stand-ins."""
+    slow = _slow_terms(len(series))
+    terms = slow @ series
+    change, most = terms[2:] - terms[:2], max(CACHE // 4 // series.shape[1], 1)
+    for start in range(0, len(series), most):
+        series[start : start + most] += slow[:2, start : start + most].T @ change
+    return series
 
 
 def crossed_split(x: ArrayLike, *, trim: bool = False) -> CrossedSplit:
@@ -255,11 +295,11 @@ def crossed_split(x: ArrayLike, *, trim: bool = False) -> CrossedSplit:
     inputs, records, repeats, steps, features = array.shape
     _require_design(inputs, records, repeats)
     require_size(inputs * steps, features)
-    with np.errstate(invalid="ignore", over="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"), one_blas_thread():
         moments = CrossedMoments(array[0, 0, 0])
         if not all(np.isfinite(moments.add(trials)).all() for trials in array):
             require_finite(array, axes=CROSSED_AXES)
-        return moments.parts()
+        return moments.results()[1]
 
 
 def _require_design(inputs: int, records: int, repeats: int) -> None:

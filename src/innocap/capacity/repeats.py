@@ -101,7 +101,7 @@ def offsets_restored(fit: Fit, inputs: int) -> Fit:
     wanted = np.maximum(shares.diagonal(back.value), 1e-300)
     scale = np.sqrt(np.maximum(1 - (shares.mean_errors**2).sum(axis=0) / wanted, 0))
     shrink = shares.colour * scale @ shares.whitener.T
-    total = shares.total + Part(shrink @ back.value @ shrink.T, shrink @ back.influence @ shrink.T)
+    total = shares.total + back.mapped(shrink)
     rest = shares.noise, shares.level, shares.centring, shares.inverting
     return replace(fit, shares=shares.changed(total, *rest))
 

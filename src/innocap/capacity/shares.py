@@ -38,6 +38,10 @@ class Part:
         about = sums[:, :-1, :-1] - first.mT * mean - mean.T * apart
         return cls.mean(about, counts)
 
+    def mapped(self, matrix: Array) -> "Part":
+        """The covariance of `matrix` times the readout."""
+        return Part(matrix @ self.value @ matrix.T, matrix @ self.influence @ matrix.T)
+
     def __add__(self, other: "Part") -> "Part":
         return Part(self.value + other.value, self.influence + other.influence)
 

@@ -52,13 +52,18 @@ def spread(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:
     if len(jobs) < 2:
         do(jobs)
         return
-    with one_blas_thread(), ThreadPoolExecutor(MOST_THREADS) as pool:
+    with one_blas_thread():
         threads = min(_cores.get(), len(jobs), MOST_THREADS)
-        # The context carries NumPy's error state.
-        others = [pool.submit(copy_context().run, do, jobs[i::threads]) for i in range(1, threads)]
-        do(jobs[::threads])
-        for other in others:
-            other.result()
+        if threads == 1:
+            do(jobs)
+            return
+        with ThreadPoolExecutor(threads - 1) as pool:
+            # The context carries NumPy's error state.
+            shares = (jobs[i::threads] for i in range(1, threads))
+            others = [pool.submit(copy_context().run, do, some) for some in shares]
+            do(jobs[::threads])
+            for other in others:
+                other.result()
 
 
 @cache
