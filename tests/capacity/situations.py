@@ -101,6 +101,12 @@ def fraction(gamma):
     return lambda features: gamma * features
 
 
+def jittering(d):
+    """A slow signal, read late by up to a tenth of a step that differs from trial to trial."""
+    u = d.signal(0.5)
+    return u + 0.1 * d.per_trial(1) * (np.roll(u, 1, axis=2) - u) + 0.1 * d.noise()
+
+
 def creep(d):
     return 10 * d.time
 
@@ -266,4 +272,57 @@ OTHERS = [
     ),
     *each("weak, slow signals", [(1, 4, 2000, 40)], 4.0, lambda d: d.signal(0.99) + 3 * d.noise()),
     *each("no signal at all", [(1, 2, 1000, 20), MANY], 0.0, lambda d: d.noise() + d.per_trial()),
+    *each("timing jitter", [(1, 2, 2000, 2), FEW], 2 / 1.02, jittering),
+    *each(
+        "mains hum at a new phase",
+        [FEW],
+        1.6,
+        lambda d: (
+            d.signal()
+            + 0.4 * d.noise()
+            + 0.3 * 2**0.5 * np.sin(0.0314 * np.arange(d.steps)[:, None] + 9 * d.per_trial(1))
+        ),
+    ),
+    *each(
+        "warm-up of every feature",
+        [(20, 2, 500, 4)],
+        4 / (1.25 + 0.00375),
+        lambda d: d.signal() + 0.5 * d.noise() + d.ramp(),
+    ),
+    *each(
+        "gain sinks by 20 %",
+        [MANY, FEW],
+        1.6,
+        lambda d: d.signal() * (1.1 - 0.2 * d.time) + 0.5 * d.noise(),
+    ),
+    *each(
+        "a channel leaks a growing share of another",
+        [MANY, FEW],
+        1 / 1.01,
+        lambda d: d.signal()[..., :1] * (d.first + d.rest * 0.3 * d.time) + 0.1 * d.noise(),
+    ),
+    *each("warm-up of 29 features", [(10, 2, 500, 30)], 0.5, blind(Draw.ramp)),
+    *each("warm-up over 200 trials of one input", [(1, 200, 100, 2)], 0.5, blind(Draw.ramp)),
+    *each(
+        "phase creeps 10°, quiet",
+        [(24, 2, 150, 2), (8, 3, 500, 2), (2, 2, 2000, 2)],
+        1 / (1 + 0.001**2),
+        turning(creep, 0.001),
+    ),
+    *each(
+        "phase creeps 10°, slow signal",
+        [(24, 2, 500, 2)],
+        QUIET,
+        lambda d: (
+            d.signal(0.9)[..., :1] * np.cos(np.radians(creep(d) - 90 * d.rest)) + 0.03 * d.noise()
+        ),
+    ),
+    *each("phase creeps 10°, 20 taps", [(24, 2, 500, 40)], 20 * QUIET, turning(creep)),
+    *each("warm-up over 3,000 inputs", [(3000, 2, 16, 2)], 0.5, blind(Draw.ramp, 0.1)),
+    *each(
+        "a float32 record with a large offset and a copy",
+        [(20, 2, 500, 2)],
+        0.5,
+        lambda d: (blind(Draw.ramp)(d)[..., [0, 1, 1]] + 100).astype("f4"),
+    ),
 ]

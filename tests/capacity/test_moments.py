@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.accuracy.split import System
 from innocap import estimate
 from innocap.capacity import moments as module
 from innocap.capacity.moments import Moments, pieces
 from innocap.capacity.split import split_of
+from tests.capacity.split_systems import System
 
 
 @given(st.integers(1, 500), st.integers(1, 90), st.integers(1, 200))

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import loadmat
 
-from benchmarks.accuracy.split import QUIET, System, study
 from innocap import estimate
 from innocap.errors import InputError
+from tests.capacity.split_systems import QUIET, System, study
 
 X = System(4, 4, steps=600).play(np.random.default_rng(0))
 PLAIN = estimate(X)
@@ -57,6 +57,61 @@ def test_unbiased_with_intervals_that_cover_and_are_not_loose(system):
 @pytest.mark.parametrize("flaw", [{"gain": 0.01}, {"offset": 0.01}, {"offset": 3}], ids=str)
 def test_intervals_cover_what_varies_from_trial_to_trial(flaw):
     assert study(replace(QUIET, steps=500, **flaw), seeds=100)[1] >= 0.85
+
+
+def test_the_bias_from_inverting_sigma_is_taken_off():
+    rng = np.random.default_rng(0)
+    xs = rng.normal(size=(20, 1, 400, 30)) + 0.5 * rng.normal(size=(20, 4, 400, 30))
+    plain = [np.trace(np.linalg.solve(s + n, s)) for s, n in map(textbook, xs)]
+    assert np.mean(plain) < 24 - 0.3
+    assert np.mean([estimate(x).c_ip for x in xs]) == pytest.approx(24, abs=0.1)
+
+
+def test_the_bias_from_centring_is_taken_off():
+    rng = np.random.default_rng(0)
+    slow = np.repeat(rng.normal(size=(600, 1, 20, 1)), 16, axis=2)
+    xs = slow + rng.normal(size=(600, 4, 320, 1))
+    # The plain estimate is 0.473, and it is 0.486 with only the other correction.
+    assert np.mean([estimate(x).c_ip for x in xs]) == pytest.approx(0.5, abs=0.008)
+
+
+@pytest.mark.parametrize(
+    "gamma",
+    [[0] * 50, [0.55] * 20, 0.9 * 0.7 ** np.arange(20), [1 - 1e-6, 1 - 1e-6, 0.999, 0.3]],
+    ids=["empty", "equal", "falling", "quiet"],
+)
+def test_each_gamma_is_covered(gamma):
+    rng, gamma = np.random.default_rng(0), np.array(gamma)
+    draws = rng.normal(size=(20, 3, 1024, len(gamma)))
+    splits = [estimate(gamma**0.5 * x[0] + (1 - gamma) ** 0.5 * x[1:]) for x in draws]
+    low, high = np.array([split.gamma_interval for split in splits]).T
+    covered = (low <= gamma[:, None]) & (gamma[:, None] <= high)
+    assert covered.mean() >= 0.9
+    assert covered[[0, -1]].mean() >= 0.85
+    assert np.median(high - low) < 0.2
+
+
+@given(st.integers(0, 10**6))
+def test_intervals_hold_their_estimates_and_stay_within_the_rank(seed):
+    rng = np.random.default_rng(seed)
+    inputs, trials, steps, d = shape = rng.integers([1, 2, 16, 1], [8, 8, 200, 6])
+    parts = [(inputs, 1, steps, d), shape, (inputs, trials, 1, d), (inputs, 1, 1, d)]
+    x = sum(10 ** rng.uniform(-2, 1) * rng.normal(size=part) for part in parts)
+    split = estimate(x * rng.uniform(1, 3, size=(trials, 1, 1)))
+    values = np.append(split.gamma, split.c_ip)
+    low, high = np.vstack([split.gamma_interval, split.c_ip_interval]).T
+    assert (np.minimum(values, 0) - 1e-9 <= low).all()
+    assert (low - 1e-9 <= values).all()
+    assert (values - 1e-9 <= high).all()
+    assert (high <= np.append(np.ones(d), d) + 1e-9).all()
+    whitened = split.whitener.T @ split.signal @ split.whitener
+    np.testing.assert_allclose(whitened, np.diag(split.gamma), atol=1e-6)
+
+
+def test_trimming_says_what_was_left_out():
+    split = estimate([X[0], X[1, :590], X[2], X[3]], trim=True)
+    assert split.c_ip == estimate(X[:, :590]).c_ip
+    assert "10 of 600 steps (590 to 599)" in repr(split)
 
 
 def test_intervals_cover_under_the_stopping_rule():

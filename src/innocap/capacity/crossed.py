@@ -47,6 +47,7 @@ from innocap.capacity.split import Split, assembled, split_of
 from innocap.capacity.threads import one_blas_thread
 from innocap.errors import InputError
 
+FEWEST_STEPS = 6
 MADE_BY_DRIFT = 0.1
 """The drop in a gamma from which a direction counts as made by a drifting phase."""
 HEAD_STEPS, HEAD_STEPS_PER_FEATURE = 2048, 64
@@ -143,13 +144,18 @@ class CrossedMoments:
         """The rank split in two, and in four."""
         inputs, records, repeats = self.inputs, len(self._record_sums), self._repeats
         _require_design(inputs, records, repeats)
+        if (steps := self._record_sums.shape[1]) < FEWEST_STEPS:
+            raise InputError(
+                f"the crossed split needs trials of {FEWEST_STEPS} or more steps, and these have "
+                f"{steps}; record longer ones, or check that the last axes are (steps, features)"
+            )
         heads = split_of(self._heads)
         shares, parts = self._shares(heads)
         share, noisiness = shares.corrected()
         gamma = np.maximum(1 - noisiness, 0)
         scatter = self._scatter(shares, shares.whitener * gamma @ shares.whitener.T)
         arms = skewed(share.value, shares.rank, share.half, *scatter)
-        counts = inputs, inputs * records * repeats, inputs * self._record_sums.shape[1]
+        counts = inputs, inputs * records * repeats, inputs * steps
         split = assembled(shares, share, noisiness, arms, self._level / inputs, *counts)
 
         # What differs between trials also scatters the mean squares that the other two come from.
@@ -259,7 +265,7 @@ def _without_turning(parts: dict[str, Part], pooled: Array, local: Split) -> dic
 @lru_cache(maxsize=2)
 def _slow_terms(steps: int) -> Array:
     """(4, steps), orthonormal: an offset, a slope, and the two terms that stand in for them."""
-    if steps < 6:
+    if steps < FEWEST_STEPS:
         return np.zeros((4, steps))
     powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, steps), 5)
     return np.ascontiguousarray(np.linalg.qr(powers).Q.T[[0, 1, 4, 5]])

@@ -25,6 +25,8 @@ SLACK = 1.5
 """Whole inputs may vary this much more than waves inside them foretell, if the circuit rings."""
 SLOW_SLACK = 20
 """More slack, in proportion to the share of an input's variance that is in one slow wave."""
+FEWEST_STEPS = 16
+"""In a window that is to have a mean of its own. Shorter inputs share one."""
 STEPS_PER_DIRECTION = 8
 """The fewest in a window that is to have a C_ip of its own."""
 
@@ -32,7 +34,10 @@ STEPS_PER_DIRECTION = 8
 class Windows:
     """The table's rows in consecutive groups of `span`, each one or more whole inputs."""
 
-    def __init__(self, steps: Array, span: int) -> None:
+    def __init__(self, steps: Array, span: int, fewest_steps: int) -> None:
+        """The span is doubled until windows have `fewest_steps` on average."""
+        while span < len(steps) and steps.sum() / -(-len(steps) // span) < fewest_steps:
+            span *= 2
         self.span, self._steps = span, steps
         self._starts = np.flatnonzero(np.add.reduceat(steps, np.arange(0, len(steps), span))) * span
         self.count = len(self._starts)
@@ -89,7 +94,8 @@ class Fit:
         total, noise, level = _parts(table)
         mean = moments.origin + level.value[0]
         shares = Shares(total, noise, level, directions(total.value, mean, moments.eps))
-        return cls(table, shares, Windows(table.steps, max(moments.rows_per_input, 2)), mean)
+        inputs = Windows(table.steps, max(moments.rows_per_input, 2), FEWEST_STEPS)
+        return cls(table, shares, inputs, mean)
 
     @property
     def is_centred(self) -> bool:
@@ -104,9 +110,8 @@ class Fit:
 
     def turning(self) -> Windows | None:
         """Windows between which the covariance moves by more than their inputs can explain."""
-        shares, steps, windows = self.shares, self.table.steps, self.inputs
-        while windows.count > max(steps.sum() / (STEPS_PER_DIRECTION * shares.rank), 1):
-            windows = Windows(steps, 2 * windows.span)
+        shares = self.shares
+        windows = Windows(self.table.steps, self.inputs.span, STEPS_PER_DIRECTION * shares.rank)
         if windows.count == 1:
             return None
         between, within = (

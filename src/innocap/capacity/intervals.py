@@ -58,7 +58,8 @@ def _corner(series: Array, width: int) -> float:
     """Radians per block at which the spectrum halves, by an autoregression of groups of blocks."""
     count = len(series) // width
     groups = series[: count * width].reshape(count, width, -1).sum(axis=1)
-    if not (power := np.vdot(groups, groups)):
+    # Groups that were each centred sum to nothing but rounding.
+    if (power := np.vdot(groups, groups)) <= 1e-12 * np.vdot(series, series):
         return math.inf
     agreement = float(np.vdot(groups[1:], groups[:-1]) / power)
     # Centring lowers it, and groups are few enough to raise it by chance.

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import lru_cache, reduce
 from itertools import groupby, islice
+from operator import length_hint
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -72,6 +73,37 @@ class Table:
         return Table(*(sums[:rows] for sums in self.arrays()))
 
 
+class Piece(NamedTuple):
+    """Steps that are worked on together: several blocks, the last maybe short, or part of one."""
+
+    rows: slice
+    steps: slice
+    blocks: int
+    length: int
+    """The steps that it gives each block."""
+
+    def blocked(self, values: Array) -> Array:
+        """Its values, (steps, d), as (blocks, length, d), with zeros to fill the last block."""
+        if short := self.blocks * self.length - len(values):
+            values = np.concatenate([values, np.zeros((short, values.shape[1]))])
+        return values.reshape(self.blocks, self.length, -1)
+
+
+@dataclass
+class _Running:
+    """An input whose trials are being taken in."""
+
+    mean: Array
+    row: int
+    """Its first in the table."""
+    length: int
+    """The steps that it puts in each row."""
+    folded: Array
+    """(its rows, FOLDS, d): the sums of the folds of its contrasts."""
+    trials: int = 1
+    whole: bool = False
+
+
 class Moments:
     """What `estimate` needs to know of any number of inputs, in a table of fixed size.
 
@@ -104,20 +136,20 @@ class Moments:
         mean = np.array(next(remaining), dtype=np.float64, order="C")
         steps, d = mean.shape
         row, length = self._locate(self.inputs if place is None else place, steps)
-        count = 1
+        running = _Running(mean, row, length, np.zeros((-(-steps // length), FOLDS, d)))
         most = BATCH // mean.size + 1
-        while batch := list(islice(remaining, min(most, self._columns - self._column(count)))):
-            self._add_contrasts(batch, mean, count, row, length)
-            count += len(batch)
+        while batch := list(islice(remaining, min(most, self._columns - self._column(running)))):
+            # If these are known to be the last, their pass takes in the mean too.
+            running.whole = length_hint(remaining, 1) == 0
+            self._add_contrasts(batch, running)
             batch.clear()
 
         def add_mean(piece: Piece) -> None:
-            m = self._centred(mean[piece.steps], piece)
-            products = gram(m)
-            self.table.means[piece.rows] += products
-            self.table.leak[piece.rows] += products[:, -1, -1] / count
+            self._add_mean(piece.blocked(centred(mean[piece.steps], self.origin)), piece, count)
 
-        each_piece(add_mean, pieces(steps, length, CACHE // d, row))
+        count = running.trials
+        if not running.whole:
+            each_piece(add_mean, pieces(steps, length, CACHE // d, row))
         self.inputs += 1
         self.trials += count
         self.contrasts += count - 1
@@ -139,44 +171,53 @@ class Moments:
         self.trials += other.trials
         self.contrasts += other.contrasts
 
-    def _add_contrasts(
-        self, batch: list[Samples], mean: Array, seen: int, row: int, length: int
-    ) -> None:
-        """Contrast each trial with all before it, and bring `mean` up to date."""
-        steps, d = mean.shape
-        size = len(batch)
-        columns = slice(self._column(seen), self._column(seen) + size)
+    def _add_contrasts(self, batch: list[Samples], running: _Running) -> None:
+        """Contrast each trial with all before it, and bring `running` up to date."""
+        steps, d = running.mean.shape
+        size, seen, row = len(batch), running.trials, running.row
+        columns = slice(self._column(running), self._column(running) + size)
         self._grow(columns=columns.stop)
         table, folds = self.table, min(columns.stop, FOLDS)
         mixing = _mixing(seen, size, columns.start)
+        earlier = running.folded[:, :folds].copy()
         sums: dict[int, Array] = {}
 
         def add(piece: Piece) -> None:
-            rows, running = piece.rows, mean[piece.steps]
+            rows, mean = piece.rows, running.mean[piece.steps]
             apart = np.empty((size, piece.blocks * piece.length, d))
             for trial, out in zip(batch, apart, strict=True):
-                np.subtract(trial[piece.steps], running, out=out[: len(running)])
-            apart[:, len(running) :] = 0
+                np.subtract(trial[piece.steps], mean, out=out[: len(mean)])
+            apart[:, len(mean) :] = 0
             mixed = (mixing @ apart.reshape(size, -1)).reshape(len(mixing), -1, d)
-            running += mixed[-1, : len(running)]
-            m = self._centred(running, piece)
-            series = mixed.reshape(len(mixed), len(m), -1, d).swapaxes(0, 1)
+            sums[piece.steps.start] = np.ones(apart.shape[1]) @ mixed[: 1 + size]
+            mean += mixed[0, : len(mean)]
+            m = piece.blocked(centred(mean, self.origin))
+            series = mixed[1:].reshape(-1, piece.blocks, piece.length, d).swapaxes(0, 1)
             table.noise[rows, columns] += gram(series[:, :size])
-            table.cross[rows, :folds] += series[:, -1 - folds : -1].mT @ m[:, None]
             table.count[rows, columns] += piece.length
-            table.count[rows.stop - 1, columns] -= apart.shape[1] - len(running)
-            sums[piece.steps.start] = np.ones(apart.shape[1]) @ mixed[:size]
+            table.count[rows.stop - 1, columns] -= apart.shape[1] - len(mean)
+            cross = series[:, -folds:].mT @ m[:, None]
+            table.cross[rows, :folds] += cross
+            running.folded[rows.start - row : rows.stop - row, :folds] += cross[..., -1]
+            if running.whole:
+                self._add_mean(m, piece, seen + size)
 
-        each_piece(add, pieces(steps, length, max(CACHE // (size * d), 256), row))
-        filled = -(-steps // length)
+        each_piece(add, pieces(steps, running.length, max(CACHE // (size * d), 256), row))
+        running.trials += size
+        own = slice(row, row + len(running.folded))
         totals = reduce(np.add, (sums[start] for start in sorted(sums)))
-        table.offsets[row : row + filled] += gram(totals) / (steps * filled)
+        table.offsets[own] += gram(totals[1:]) / (steps * len(running.folded))
+        if seen > 1:
+            # Earlier contrasts met an earlier mean, whose level has since moved with any drift.
+            table.cross[own, :folds, :, :-1] += earlier[..., None] * (totals[0] / steps)
 
-    def _column(self, seen: int) -> int:
-        return (seen - 1) % self._columns
+    def _add_mean(self, m: Array, piece: Piece, trials: int) -> None:
+        products = gram(m)
+        self.table.means[piece.rows] += products
+        self.table.leak[piece.rows] += products[:, -1, -1] / trials
 
-    def _centred(self, mean: Array, piece: "Piece") -> Array:
-        return piece.blocked(centred(mean, self.origin))
+    def _column(self, running: _Running) -> int:
+        return (running.trials - 1) % self._columns
 
     def _locate(self, place: int, steps: int) -> tuple[int, int]:
         """Make room for an input, and give its first row and the steps it puts in each.
@@ -229,22 +270,6 @@ def gram(values: Array) -> Array:
     return values.mT @ values
 
 
-class Piece(NamedTuple):
-    """Steps that are worked on together: several blocks, the last maybe short, or part of one."""
-
-    rows: slice
-    steps: slice
-    blocks: int
-    length: int
-    """The steps that it gives each block."""
-
-    def blocked(self, values: Array) -> Array:
-        """Its values, (steps, d), as (blocks, length, d), with zeros to fill the last block."""
-        if short := self.blocks * self.length - len(values):
-            values = np.concatenate([values, np.zeros((short, values.shape[1]))])
-        return values.reshape(self.blocks, self.length, -1)
-
-
 def pieces(steps: int, length: int, most: int, row: int = 0) -> Iterator[Piece]:
     """Cut blocks of `length` steps, which go to the rows from `row` on, into pieces of `most`."""
     start = 0
@@ -272,7 +297,7 @@ def each_piece(work: Callable[[Piece], None], cut: Iterable[Piece]) -> None:
 
 @lru_cache(maxsize=64)
 def _mixing(seen: int, size: int, column: int) -> Array:
-    """From new trials less the mean of `seen` others to their contrasts, folds and mean's change.
+    """From new trials less the mean of `seen` others to the mean's change, contrasts and folds.
 
     The first few contrasts are their own folds, and are then given only once.
     """
@@ -280,10 +305,10 @@ def _mixing(seen: int, size: int, column: int) -> Array:
     contrasts = (np.eye(size) - np.tri(size, k=-1) / before) * np.sqrt(before / (before + 1))
     change = np.full(size, 1 / (seen + size))
     if column == 0 and size <= FOLDS:
-        return np.vstack([contrasts, change])
+        return np.vstack([change, contrasts])
     folds = np.arange(min(column + size, FOLDS))
     folding = folds[:, None] == np.arange(column, column + size) % FOLDS
-    return np.vstack([contrasts, folding @ contrasts, change])
+    return np.vstack([change, contrasts, folding @ contrasts])
 
 
 def _power_of_two(limit: int) -> int:

@@ -59,6 +59,8 @@ class Share:
     value: float
     half: float
     """Half of the 95 % interval of its scatter."""
+    bias: float
+    """What has been taken off it."""
     left: float
     """How much too high it may still be for want of independent steps; too low, if negative."""
 
@@ -118,10 +120,10 @@ class Shares:
         self.mean_errors = (self.waves if centring is None else centring) @ means * own
         """(dof, rank): independent samples of the error in the mean."""
         self._uncentred = 1 / (1 + (self.mean_errors**2).sum(axis=0))
-        self.load = float(np.einsum("kij,kij->i", self._total_errors, self._total_errors).max())
-        """The whitened total's worst mean square error: about directions per independent step."""
+        self.loads = np.einsum("kij,kij->i", self._total_errors, self._total_errors)
+        """(rank,): the whitened total's mean square error, or directions per independent step."""
         if len(self.waves) == FEWEST_WAVES:
-            self.load *= 2  # The readout may be slower than the slowest waves can show.
+            self.loads *= 2  # The readout may be slower than the slowest waves can show.
 
     def changed(
         self,
@@ -149,17 +151,18 @@ class Shares:
         inverting = np.vdot(white @ errors - self._errors(part), errors)
         bias = float(inverting + np.diag(white) @ (1 - self._uncentred))
         # The higher orders grow with the load. This bounds them on systems with a known answer.
-        spare = 1 - self.load / HOPELESS_LOAD
+        load = float(self.loads.max())
+        spare = 1 - load / HOPELESS_LOAD
         left = math.copysign(self.rank, bias)
         if spare > 0:
-            left = bias * (4 * self.load / spare + 2 / len(self.waves))
+            left = bias * (4 * load / spare + 2 / len(self.waves))
         if part is self.noise:
             half = half_width(self.noise_influence, self.waves)
         else:
             influence = self.influence(part)
             slowest = min(self._corner, corner(influence))
             half = half_width(influence, slow_waves(len(influence), slowest))
-        return Share(float(np.trace(white)) - bias, half, left)
+        return Share(float(np.trace(white)) - bias, half, bias, left)
 
     def corrected(self, *, evenly: bool = True) -> tuple[Share, Array]:
         """C_i, and each direction's part of it.

@@ -196,7 +196,7 @@ def split_of(moments: Moments) -> Split:
         aligned = fit.centred().aligned(windows)
         local, own = _split(aligned, moments), aligned.shares.corrected()[0]
         # Short windows lower C_ip by themselves, so the drop must be more than they can explain.
-        if split.c_ip - local.c_ip > abs(own.left) + own.half / 3:
+        if split.c_ip - local.c_ip > min(abs(own.left), abs(own.bias)) + own.half / 3:
             split = local
     if not split._errors.centred:
         return split
@@ -207,6 +207,7 @@ def split_of(moments: Moments) -> Split:
 def _split(fit: Fit, moments: Moments) -> Split:
     """The split of a fit, with the differences between whole trials taken into account."""
     waves, offsets = inner_waves(fit), fit.table.offsets.sum(axis=0) / fit.table.count.sum()
+    steps = int(fit.table.steps.sum())
     differences = Differences.find(fit, waves)
     large = fit.shares.diagonal(offsets) > LARGE_OFFSETS * fit.shares.noisiness + 1e-12
     steady = not (differences or fit.is_centred or large.any())
@@ -218,9 +219,10 @@ def _split(fit: Fit, moments: Moments) -> Split:
     share, noisiness = fit.shares.corrected(evenly=steady)
     # Where trials differ and nothing repeats, taking off N/K leaves less than nothing.
     slack = np.maximum(fit.shares.diagonal(offsets), differences.power if differences else 0)
+    slack[slack < 2 * math.sqrt(fit.shares.rank / steps)] = 0  # Chance makes such gammas too.
     noisiness -= np.clip(noisiness - 1, 0, slack)
     arms = trial_arms(fit, waves, differences, noisiness, moments.contrasts)
-    counts = moments.inputs, moments.trials, int(fit.table.steps.sum())
+    counts = moments.inputs, moments.trials, steps
     split = assembled(fit.shares, share, noisiness, arms, fit.mean, *counts)
     aligned = fit.shares.inverting is not None
     errors = replace(split._errors, offsets=offsets, centred=fit.is_centred, aligned=aligned)
@@ -252,8 +254,11 @@ def assembled(
     low, high = c_i - below - max(share.left, 0), c_i + above - min(share.left, 0)
     order = np.argsort(noisiness, kind="stable")
     needed = None
-    if shares.load > EASY_LOAD and abs(share.left) > share.half:
-        load = shares.load / (1 - 0.75 * min(shares.load, 1))  # Whitening hides part of it.
+    # A direction or two that drift, or hold a spike, are not mended by more steps.
+    if (shares.loads > EASY_LOAD).sum() > 2 and abs(share.left) > share.half:
+        load = shares.loads.max() / (
+            1 - 0.75 * min(shares.loads.max(), 1)
+        )  # Whitening hides part of it.
         needed = int(float(f"{steps * load / (0.75 * EASY_LOAD):.2g}"))
     return Split(
         c_i=c_i,
