@@ -116,7 +116,7 @@ class CrossedMoments:
         """
         heads, pairs = zip(*map(self._take_repeats, trials), strict=True)
         self._heads.add(heads)
-        recorded = pairs[0].copy()
+        recorded: Array = pairs[0].copy()
         for pair in pairs[1:]:
             recorded += pair
         recorded /= len(pairs)

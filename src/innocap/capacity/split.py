@@ -17,8 +17,10 @@ from innocap.errors import InputError
 
 LARGE_OFFSETS = 0.25
 """The share of a direction's noise from which trials' offsets count, though no test shows them."""
-EASY_LOAD = 0.2
-"""The load, in directions per independent step, up to which the bias correction holds."""
+EASY_LOAD, AIMED_LOAD = 0.2, 0.15
+"""Directions per independent step up to which the bias correction holds, and to aim at."""
+HIDDEN_LOAD = 0.75
+"""The part of a very heavy load that whitening hides, as measured on known systems."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,7 @@ class Split:
         ends = []
         for gamma, push, half, scale in zip(self.gamma, pushed, halves, scales, strict=True):
             below, above = self._errors.arms(half, scale)
+            # One push back is the best guess and two is new data. Three allows for the blur.
             centres = gamma - push, gamma - 3 * push
             ends.append(within_rank(gamma, min(centres) - below, max(centres) + above, 1))
         return np.array(ends)
@@ -211,11 +214,11 @@ def _split(fit: Fit, moments: Moments) -> Split:
     differences = Differences.find(fit, waves)
     large = fit.shares.diagonal(offsets) > LARGE_OFFSETS * fit.shares.noisiness + 1e-12
     steady = not (differences or fit.is_centred or large.any())
-    if not steady:
+    if steady:
+        offsets = np.zeros_like(offsets)
+    else:
         fit = offsets_restored(fit, moments.inputs)
         differences = Differences.find(fit, waves)
-    else:
-        offsets = np.zeros_like(offsets)
     share, noisiness = fit.shares.corrected(evenly=steady)
     # Where trials differ and nothing repeats, taking off N/K leaves less than nothing.
     slack = np.maximum(fit.shares.diagonal(offsets), differences.power if differences else 0)
@@ -253,13 +256,6 @@ def assembled(
     )
     low, high = c_i - below - max(share.left, 0), c_i + above - min(share.left, 0)
     order = np.argsort(noisiness, kind="stable")
-    needed = None
-    # A direction or two that drift, or hold a spike, are not mended by more steps.
-    if (shares.loads > EASY_LOAD).sum() > 2 and abs(share.left) > share.half:
-        load = shares.loads.max() / (
-            1 - 0.75 * min(shares.loads.max(), 1)
-        )  # Whitening hides part of it.
-        needed = int(float(f"{steps * load / (0.75 * EASY_LOAD):.2g}"))
     return Split(
         c_i=c_i,
         c_i_interval=within_rank(c_i, low, high, rank),
@@ -271,8 +267,17 @@ def assembled(
         inputs=inputs,
         trials=trials,
         _errors=errors,
-        steps_needed=needed,
+        steps_needed=_steps_needed(shares, share, steps),
     )
+
+
+def _steps_needed(shares: Shares, share: Share, steps: int) -> int | None:
+    # A direction or two that drift, or hold a spike, are not mended by more steps.
+    if (shares.loads > EASY_LOAD).sum() <= 2 or abs(share.left) <= share.half:
+        return None
+    seen = shares.loads.max()
+    load = seen / (1 - HIDDEN_LOAD * min(seen, 1))
+    return int(float(f"{steps * load / AIMED_LOAD:.2g}"))
 
 
 def _require_repeats(contrasts: int) -> None:
