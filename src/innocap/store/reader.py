@@ -275,6 +275,8 @@ def open_run(path: str | PathLike[str]) -> Run:
     entries = (entry for line in journal.read(root) for entry in journal.parse(line))
     first = next(entries, None)
     if first is None:
+        if root.is_file() and root.suffix.lower() == ".zip":
+            raise StoreError(f"{path} is a zip archive; unzip it, and give the run's folder")
         with suppress(OSError, ValueError, LookupError, TypeError):
             # A later format may keep its commits elsewhere.
             _check_version(root, json.loads(disk.read(root / "zarr.json"))["attributes"])
