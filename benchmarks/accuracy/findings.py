@@ -9,7 +9,7 @@ from tests.analysis.findings.benches import CLEAN, FLAWED, codes, measure
 def main(seeds):
     print("| Bench | Expected | Seeds with just that | Otherwise |\n|---|---|---|---|")
     cases = [(name, *case, set(), seeds) for name, case in CLEAN.items()]
-    cases += [(name, *case, seeds // 10) for name, case in FLAWED.items()]
+    cases += [(name, *case, seeds // 4) for name, case in FLAWED.items()]
     for name, setup, overrides, expected, count in cases:
         raised = [codes(measure(setup, overrides, seed)) for seed in range(count)]
         others = Counter(" + ".join(sorted(c)) or "none" for c in raised if c != expected)
@@ -19,4 +19,4 @@ def main(seeds):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 100)
+    main(int(sys.argv[1]) if sys.argv[1:] else 20)

@@ -100,6 +100,7 @@ def analyze(
     from innocap.report import Results
 
     _require_type("scheduler", scheduler, str | None, "an address such as tcp://127.0.0.1:8786")
+    _require_type("progress", progress, Callable | None, "a function of the fraction done")
     asked = {
         "cutoff": cutoff,
         "taps": taps,

@@ -45,6 +45,16 @@ def test_a_cluster_gives_the_same_numbers_though_a_worker_is_lost(store, tmp_pat
     assert far.to_dict()["points"][0].keys() == near.to_dict()["points"][0].keys()
 
 
+def test_arrays_and_selections_reach_a_cluster():
+    u, x = delay_line(np.random.default_rng(0), 2, 3, 400, 3)
+    x, options = np.array(list(x)), {"channels": [2, 0], "tasks": {1: 3}, "trim": True}
+    x[0, 1, 7] = np.nan
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    with distributed.LocalCluster(n_workers=1, protocol="tcp", **settings) as local:
+        far = analyze(x, u, scheduler=local.scheduler_address, **options)
+    assert str(far) == str(analyze(x, u, **options))
+
+
 def test_an_absent_scheduler_is_named(store, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
     with socket.socket() as unused:

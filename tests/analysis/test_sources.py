@@ -54,8 +54,20 @@ def test_a_data_array_is_read_by_its_names_and_can_be_selected_from(line):
 
 def test_a_complex_feature_is_i_and_q(line):
     (point,) = innocap.analyze(line[1][..., :1] + 1j * line[1][..., 1:]).points
-    assert point.features == ("0 I", "0 Q")
+    assert point.features == ("feature 0 I", "feature 0 Q")
     assert point.cloud.iq
+
+
+@pytest.mark.parametrize("design", [{}, {"noise.records": 2}], ids=str)
+def test_a_stored_point_as_a_labelled_array_gives_the_same(tmp_path, design):
+    run = measured(tmp_path, overrides={"symbols": 300, "inputs": 2, "trials": 2} | design)
+    x = run.points[0].to_xarray()
+    (stored,) = innocap.analyze(run, tasks=TASKS).points
+    for source in [x.T, x.values]:
+        (point,) = innocap.analyze(source, u=x.symbols, tasks=TASKS).points
+        assert point.c_ip_interval == pytest.approx(stored.c_ip_interval)
+        assert point.by_degree == pytest.approx(stored.by_degree)
+        assert bool(point.crossed) == bool(design)
 
 
 def test_a_list_of_runs_is_one_set_of_results(line, tmp_path):
@@ -108,6 +120,8 @@ def test_the_live_split_is_that_of_the_analysis(tmp_path, design):
         (lambda x: innocap.analyze(x * np.nan), "NaN"),
         (lambda x: innocap.analyze(x, tasks=TASKS), "pass it as u"),
         (lambda x: innocap.analyze(x, tasks=3), "tasks is 3"),
+        (lambda x: innocap.analyze(x, channels=[2]), "choose from 0, 1"),
+        (lambda x: innocap.analyze(x, progress=True), "a function"),
         (lambda x: innocap.analyze(x, taps=2), "raw samples"),
         (lambda x: innocap.analyze(x, scheduler=8786), "address"),
         (lambda x: innocap.run({}, "sim-rlc", out="run.zarr"), "protocol is of type dict"),

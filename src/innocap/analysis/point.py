@@ -246,7 +246,7 @@ def _tasks(
 ) -> None:
     if trials.symbols is None:
         if result.split is None:
-            result.notes.append(f"no tasks: {_no_input(trials)}")
+            result.notes.append(f"no tasks: they need the input, and {_no_input(trials)}")
         return
     responses = Responses()
     for input, mean in tally.means.items():
@@ -278,7 +278,7 @@ def _tasks(
 
 def _no_input(trials: Trials) -> str:
     if trials.origin.kind == "arrays":
-        return "none was given; pass it as u"
+        return "it was not given; pass it as u"
     return "this run does not hold it; import it again with --input"
 
 

@@ -34,6 +34,14 @@ class Selection(Section):
     trim: bool = False
     """Leave out the steps that any trial lacks."""
 
+    @field_validator("channels", mode="before")
+    @classmethod
+    def _names(cls, names: object) -> object:
+        """The channels of a plain array are named by their numbers."""
+        if isinstance(names, Iterable) and not isinstance(names, str):
+            return [str(name) for name in names]
+        return None if names is None else str(names)
+
     @field_validator("inputs", "trials", mode="before")
     @classmethod
     def _spans(cls, numbers: object) -> object:

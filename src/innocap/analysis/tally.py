@@ -8,6 +8,8 @@ from functools import partial
 from itertools import chain, islice
 from typing import TypeAlias
 
+import numpy as np
+
 from innocap.analysis.trials import Groups, Trials, group_repeats, stored_readout
 from innocap.capacity.arrays import MOST_FEATURES, Array, Samples
 from innocap.capacity.crossed import CrossedMoments
@@ -50,6 +52,7 @@ class Tally:
         if example is not None and example.shape[1] <= MOST_FEATURES:
             self.moments = CrossedMoments(example) if crossed else Moments(example)
 
+    @np.errstate(over="ignore", invalid="ignore")  # The split names values too large to square.
     def add(self, readout: Reader, groups: Groups, place: int | None = None) -> Samples | None:
         """Take in one input and give its trial mean, unless too little of it is sound."""
         if isinstance(self.moments, CrossedMoments):
@@ -68,6 +71,7 @@ class Tally:
         self.damage |= later.damage
         return self
 
+    @np.errstate(over="ignore", invalid="ignore")
     def split(self) -> Split | None:
         """None until an input has been repeated."""
         if isinstance(self.moments, CrossedMoments):

@@ -15,14 +15,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from innocap.capacity.arrays import (
     AXES,
+    CROSSED_AXES,
     Samples,
     arranged,
     as_symbols,
     as_trials,
+    real_features,
     require_finite,
     trimmed,
 )
-from innocap.errors import StoreError
+from innocap.errors import InputError, StoreError
 from innocap.store import Header, Kind, Point, Record, Resumption, Run, Sampling
 
 Groups: TypeAlias = list[list[int]]
@@ -147,29 +149,39 @@ class Trials:
         gaps: bool = False,
         selection: dict[str, Any] | None = None,
     ) -> Self:
-        """From x as `estimate` takes it. A DataArray's `feature` coordinate names the channels.
+        """From x as `estimate` or `crossed_split` takes it.
 
-        With `gaps`, missing values are let through as NaN, for `without_gaps` to leave out.
+        A DataArray's `feature` coordinate names the channels. With `gaps`, missing values are let
+        through as NaN, for `without_gaps` to leave out.
         """
-        given = arranged(x, AXES, ragged=gaps)
-        values = as_trials(given, single=True)
+        named_crossed = "noise_record" in getattr(x, "dims", ())
+        given = arranged(x, CROSSED_AXES if named_crossed else AXES, ragged=gaps)
+        axes: Sequence[str]
+        if named_crossed or given.ndim == len(CROSSED_AXES):
+            values, axes = np.array(real_features(given), ndmin=5, copy=None), CROSSED_AXES
+        else:
+            values, axes = as_trials(given, single=True)[:, None], AXES
         if not gaps:
-            require_finite(values)
-        inputs, repeats, steps, columns = values.shape
-        parts = [" I", " Q"] if np.iscomplexobj(given) else [""]
+            require_finite(given, axes=axes)
+        *design, steps, _ = values.shape
         coords = getattr(x, "coords", {})
-        labels = coords["feature"].values if "feature" in coords else range(columns // len(parts))
+        labels = coords["feature"].values if "feature" in coords else range(given.shape[-1])
         channels = tuple(map(str, np.atleast_1d(labels)))
-        names = [channel + part for channel in channels for part in parts]
-        records = [Record("trial", i, repeat=k) for i, k in product(range(inputs), range(repeats))]
+        if len(set(channels)) < len(channels):
+            raise InputError("two features of x have one name; rename them, or pass x.values")
+        prefix = "" if "feature" in coords else "feature "
+        parts = [" I", " Q"] if np.iscomplexobj(given) else [""]
+        names = [prefix + channel + part for channel in channels for part in parts]
+        places = list(np.ndindex(*design))
+        records = [Record("trial", i, noise_record=j, repeat=k) for i, j, k in places]
         header = Header(channels, None, len(records), None, None, {})
         return cls(
             Origin("arrays", None, header, len(records), selection or {}),
             Sampling(steps, symbol_time, None),
             features_of(names, channels, len(parts) > 1),
             dict(enumerate(records)),
-            readout=lambda row: values[divmod(row, repeats)],
-            symbols=None if u is None else as_symbols(u, inputs, steps).__getitem__,
+            readout=lambda row: values[places[row]],
+            symbols=None if u is None else as_symbols(u, len(values), steps).__getitem__,
         )
 
     def without(self, rows: Collection[int]) -> Self:

@@ -50,13 +50,13 @@ def render(
     )
     environment.filters.update(
         embedded=_embedded,
-        place=lambda point: f"{names[point.origin]} {place(point.coords)}".strip(),
+        place=lambda point: ", ".join(filter(None, [names[point.origin], place(point.coords)])),
         sentence=_sentence,
         spell=spell,
         typeset=_typeset,
     )
     keys = swept(points)[::-1]
-    rows = {p: _row(p, names[p.origin], keys) | {"point": str(numbers[p])} for p in points}
+    rows = {p: {"point": str(numbers[p])} | _row(p, names[p.origin], keys) for p in points}
     return environment.get_template(template).render(
         title=", ".join(run.name for run in runs),
         points=points,

@@ -76,6 +76,7 @@ def sweep_axis(axes: Axes, key: str, x: Array) -> None:
         axes.set_xscale("log")
     else:
         axes.set_xscale("symlog", linthresh=x[x > 0].min(), linscale=0.5)
+        axes.set_xlim(-x[x > 0].min() / 2, x.max() * 1.5)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axes.minorticks_off()
 

@@ -14,7 +14,7 @@ Cells: TypeAlias = dict[str, str]
 
 DELAYS = 12
 """Of a single trial's linear memory, so many are shown."""
-WIDTH = 120
+WIDTH = 160
 """Of a file or a pipe."""
 
 

@@ -1,9 +1,10 @@
 """Simulated benches, clean and flawed, with the findings that each should raise."""
 
 import tempfile
+from pathlib import Path
 
 import innocap
-from innocap.acquisition.operator import Operator
+from tests.runs import measured
 
 RLC = "rlc-quick", "sim-rlc-direct", {}
 DUFFING = "duffing-sweep", "sim-duffing-direct", {"circuit.beta": 0.5, "noise.temperature": 1}
@@ -66,6 +67,7 @@ FLAWED = {
         {"timing"},
     ),
     "slow digitiser": (RLC, {"digitiser.rate": 20e3}, {"aliasing"}),
+    "noise 30 % too strong": (RLC, {"simulation.noise_gain": 1.3}, {"far_from_theory"}),
     "missed triggers": (RLC, {"simulation.missed_trigger": 0.3, "inputs": 6}, {"retaken"}),
     "jitter and clock offset (corrected)": (
         RLC,
@@ -80,7 +82,7 @@ def measure(setup, overrides, seed):
     protocol, bench, usual = setup
     overrides = usual | overrides | {"seed": seed, "simulation.seed": seed}
     with tempfile.TemporaryDirectory() as out:
-        results = innocap.run(protocol, bench, out=out, overrides=overrides, operator=Operator())
+        results = innocap.analyze(measured(Path(out), protocol, bench, overrides), tasks=False)
     return results.points[0]
 
 

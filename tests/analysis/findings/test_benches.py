@@ -1,4 +1,4 @@
-"""Through `innocap.run` on the simulated benches; benchmarks/accuracy takes many seeds."""
+"""Whole runs on the simulated benches; benchmarks/accuracy takes many seeds."""
 
 import pytest
 

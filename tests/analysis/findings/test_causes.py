@@ -101,13 +101,6 @@ def test_a_readout_far_ahead_of_its_input():
     assert finding.size == pytest.approx(0.8, abs=0.08)
 
 
-@pytest.mark.parametrize(
-    ("flaw", "cause"),
-    [
-        ({"simulation.noise_gain": 1.3}, "more noise"),
-        ({"simulation.noise_gain": 0.7}, "less noise"),
-    ],
-)
-def test_a_result_far_from_the_closed_form(tmp_path, flaw, cause):
-    (finding,) = found(measured(tmp_path, overrides=flaw)).values()
-    assert finding.code == "far_from_theory" and cause in finding.message
+def test_too_little_noise_sets_a_result_far_above_the_closed_form(tmp_path):
+    (finding,) = found(measured(tmp_path, overrides={"simulation.noise_gain": 0.7})).values()
+    assert finding.code == "far_from_theory" and "less noise" in finding.message
