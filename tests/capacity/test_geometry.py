@@ -44,7 +44,8 @@ def test_ellipsoids_have_the_volumes_of_eq_49():
 def test_lemma_v2_holds_in_any_units(gamma, tau):
     x = trials(gamma, steps=300) * np.logspace(-9, 9, len(gamma))
     subspace = geometry(x, tau=tau).subspace
-    assert subspace.lower - 1e-9 <= subspace.dimension <= subspace.upper + 1e-9
+    assert subspace.lower - 1e-9 <= subspace.dimension + subspace.undecided
+    assert subspace.dimension <= subspace.upper + 1e-9
     if subspace.dimension:
         y = (x - x.mean(axis=0)) @ subspace.weights * np.sqrt(4 / 3)
         least = np.linalg.eigvalsh(np.einsum("kti,ktj->ij", y, y) / 1200).min()
@@ -89,6 +90,58 @@ def test_too_few_data_decide_nothing():
     result = geometry(trials([0.0] * 8, count=2, steps=200))
     assert result.assumptions.verdict == "undecided"
     assert "too few data" in result.bounds().entropy.note
+
+
+def test_sorting_puts_no_direction_in_the_subspace():
+    for seed in range(5):
+        result = geometry(trials([0.55] * 20, steps=2000, seed=seed))
+        assert result.gamma[-1] < 0.5
+        assert (result.subspace.dimension, result.assumptions) == (0, None)
+        assert result.subspace.undecided > 0
+        assert result.bounds().entropy.status == "unsupported"
+        assert "cannot tell" in result.bounds().entropy.note
+
+
+def test_sorting_makes_no_empty_direction_predictable():
+    result = geometry(trials([0.5] + [0.0] * 49, count=2, steps=2000))
+    assert (result.predictable.dimension, result.predictable.undecided) == (1, 49)
+    assert result.subspace.dimension >= 49
+
+
+@pytest.mark.parametrize(("share", "memory"), [(0.03, 0.95), (0.02, 0.98), (0.08, 0.95)])
+def test_a2_does_not_hold_under_a_faint_long_memory(share, memory):
+    for seed in range(5):
+        white = trials([0.2], steps=2000, seed=seed)
+        x = white + np.sqrt(share) * trials([0.0], memory=memory, steps=2000, seed=seed + 10)
+        result = geometry(x)
+        assert result.assumptions.verdict != "holds"
+        if stride := result.assumptions.stride:
+            assert share / (1 + share) * memory**stride / (1 - memory**stride) <= 1 / 8
+
+
+def test_a_faint_hum_breaks_a2():
+    hum = 0.2 * np.sin(0.7 * np.arange(6000) + np.arange(4)[:, None] ** 2)
+    assert geometry(trials([0.1]) + hum[..., None]).assumptions.verdict == "fails"
+
+
+@pytest.mark.parametrize("kind", ["counts", "many counts", "scaled codes", "counts and signal"])
+def test_a_discrete_readout_gets_no_density_bound(kind):
+    rng, x = np.random.default_rng(0), trials([0.1])
+    x = {
+        "counts": rng.poisson(30, x.shape),
+        "many counts": rng.poisson(1e9, x.shape),
+        "scaled codes": np.round(2 * x).astype(np.float32) * 0.0123,
+        "counts and signal": 0.1 * rng.poisson(30, x.shape) + 0.1 * x[0],
+    }[kind]
+    for bound in geometry(x).bounds(isotropic=0.4):
+        assert (bound.status, bound.value) == ("unsupported", None)
+        assert "discrete" in bound.note
+
+
+def test_single_precision_and_a_constant_feature_are_not_discrete():
+    x = np.concatenate([trials([0.1]), np.ones((4, 6000, 1))], axis=2).astype(np.float32)
+    x[0, 5] = np.nan
+    assert geometry(x, trim=True).bounds().entropy.status == "holds"
 
 
 def test_other_laws_need_their_own_isotropic_constant():

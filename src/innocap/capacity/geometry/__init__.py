@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from innocap.capacity.arrays import Array, Samples, as_trials, require_finite
-from innocap.capacity.geometry.assumptions import Assumptions
+from innocap.capacity.geometry.assumptions import Assumptions, assumptions_of
 from innocap.capacity.split import Split, estimate
+from innocap.capacity.tasks.blocks import longest_stretch
 from innocap.errors import InputError
 
 GAUSSIAN_ISOTROPIC = 1 / math.sqrt(2 * math.pi)
@@ -18,6 +19,8 @@ GAUSSIAN_ISOTROPIC = 1 / math.sqrt(2 * math.pi)
 C0, C2, C3 = 1 / 8, 4.0, 1 / 8
 
 Status = Literal["holds", "vacuous", "unsupported"]
+ROUNDING = 1e-14
+"""An innovation fraction that rounding alone could give."""
 MOST_VALUES = 2**20
 """The assumptions are tested on about this many values, however long the measurement."""
 
@@ -28,6 +31,8 @@ class Ellipsoid:
 
     semiaxes: Array
     """(rank,), in the order of the gammas. An axis that the data cannot tell from 0 is 0."""
+    undecided: int
+    """How many axes are 0 only because the data cannot tell."""
 
     @property
     def dimension(self) -> int:
@@ -47,11 +52,13 @@ class Ellipsoid:
 
 @dataclass(frozen=True, eq=False)
 class Subspace:
-    """The directions of which innovation takes at least the fraction tau (eq. 52)."""
+    """The directions of which innovation is shown to take at least the fraction tau (eq. 52)."""
 
     tau: float
     weights: Array
     """(features, dimension): the residual times these is Y of eq. 57."""
+    undecided: int
+    """How many more directions may belong to it, for all that the data show."""
     variance_floor: float | None
     """The least variance in the subspace, at least tau by eq. 53; None when it is empty."""
     lower: float
@@ -100,11 +107,15 @@ class Bounds:
         return iter((self.entropy, self.log_histories, self.samples, self.total_variation))
 
 
-def _objection(assumptions: Assumptions, isotropic: float | None) -> str:
+def _objection(assumptions: Assumptions | None, isotropic: float | None) -> str:
+    if assumptions is None:
+        return "the data cannot tell whether any direction has an innovation fraction of tau"
+    if not assumptions.continuous:
+        return "the readout takes discrete values, so it lacks the density of assumption A.1"
     if assumptions.stride is None and assumptions.verdict == "fails":
         return "assumption A.2 fails, and the data show no stride at which it holds"
     if assumptions.stride is None:
-        return "there are too few data to test assumption A.2"
+        return "there are too few data to tell whether assumption A.2 holds at any stride"
     if not assumptions.gaussian and isotropic is None:
         return "the innovations are not Gaussian, so the constant of assumption A.1 is unknown"
     return ""
@@ -152,11 +163,11 @@ class Geometry:
         subspace, assumptions = self.subspace, self.assumptions
         m = subspace.dimension * block
         stride = assumptions.stride if assumptions else None
-        objection = assumptions and _objection(assumptions, isotropic)
+        objection = _objection(assumptions, isotropic)
         taken = "at every step" if stride == 1 else f"on readouts {stride} steps apart"
 
         def bound(name: str, value: float, informative: bool, otherwise: str) -> Bound:
-            if not m:
+            if not m and not subspace.undecided:
                 return Bound(name, 0.0, "vacuous", "no direction has an innovation fraction of tau")
             if objection:
                 return Bound(name, None, "unsupported", objection)
@@ -188,14 +199,16 @@ class Geometry:
         """The figures, with the default bounds, as plain values for JSON."""
         return {
             "weights": self.weights.tolist(),
-            "predictable": _plain(self.predictable, "semiaxes dimension volume log_volume"),
-            "innovation": _plain(self.innovation, "semiaxes dimension volume log_volume"),
+            "predictable": _plain(
+                self.predictable, "semiaxes dimension undecided volume log_volume"
+            ),
+            "innovation": _plain(self.innovation, "semiaxes dimension undecided volume log_volume"),
             "subspace": _plain(
                 self.subspace,
-                "tau dimension variance_floor lower upper lower_vacuous upper_vacuous",
+                "tau dimension undecided variance_floor lower upper lower_vacuous upper_vacuous",
             ),
             "assumptions": self.assumptions
-            and _plain(self.assumptions, "verdict total limit stride gaussian"),
+            and _plain(self.assumptions, "verdict total limit stride horizon gaussian continuous"),
             "bounds": asdict(self.bounds()),
         }
 
@@ -204,69 +217,80 @@ def _plain(source: object, names: str) -> dict[str, Any]:
     return {name: np.asarray(getattr(source, name)).tolist() for name in names.split()}
 
 
-def geometry(x: ArrayLike, *, tau: float = 0.5, split: Split | None = None) -> Geometry:
+def geometry(
+    x: ArrayLike, *, tau: float = 0.5, trim: bool = False, split: Split | None = None
+) -> Geometry:
     """Gamma, both ellipsoids, the tau-subspace and the tests of its assumptions.
 
     x is (trials, steps, features) or (inputs, trials, steps, features). Given the `split` of a
     whole measurement, x may be a part of it: a few trials of a few inputs. No two of them may
     share their noise, so from a crossed design give one input, with each noise record once.
+    With `trim`, steps that any trial lacks are left out.
     """
     if not 0 < tau < 1:
         raise InputError(f"tau must lie between 0 and 1, not {tau}")
-    x = as_trials(x)
-    split = split or estimate(x)
+    x = as_trials(x, ragged=trim)
+    split = split or estimate(x, trim=trim)
+    if trim:
+        x = x[:, :, longest_stretch(x)]
     if x.shape[1] < 2 or x.shape[2] < 8 or x.shape[3] != len(split.mean):
         raise InputError(
             f"x has (inputs, trials, steps, features) = {x.shape}; the geometry needs 2 or more "
             f"trials, 8 or more steps and the split's {len(split.mean)} features"
         )
-    # Directions are found on the side of the noise, where a small 1 - gamma keeps its digits.
-    fractions, rotation = np.linalg.eigh(split.whitener.T @ split.noise @ split.whitener)
-    gamma, weights = 1 - fractions, split.whitener @ rotation
-    subspace = _subspace(fractions, weights, tau)
-    assumptions = (
-        Assumptions.of(_residuals(x, subspace.weights), tau) if subspace.dimension else None
-    )
+    gamma, weights = split.gamma, split.whitener
+    # 1 - gamma is taken from the side of the noise, where a small one keeps its digits.
+    fractions = np.vecdot(weights.T, weights.T @ split.noise).clip(0, 1)
+    low, high = split.gamma_interval.T
+    subspace = _subspace(fractions, weights, low, high, tau)
+    assumptions = None
+    if subspace.dimension:
+        assumptions = assumptions_of(_sample(x, subspace.dimension), subspace.weights, tau)
 
     # Sigma^(+1/2) turns the directions into the orthonormal columns nearest to Sigma @ weights.
     left, _, right = np.linalg.svd((split.signal + split.noise) @ weights, full_matrices=False)
     axes = left @ right
-    resolved = gamma > _chance_gamma(x, subspace, assumptions)
+    predictable = _in_a_row(low > 0)
     return Geometry(
         gamma,
         weights,
         (axes * gamma) @ axes.T,
-        Ellipsoid(np.sqrt(np.where(resolved, gamma, 0).clip(0, 1))),
-        Ellipsoid(np.sqrt(np.where(fractions > 1e-14, fractions, 0).clip(0, 1))),
+        Ellipsoid(np.sqrt(gamma.clip(0, 1)) * predictable, int(np.sum(~predictable & (high > 0)))),
+        Ellipsoid(np.sqrt(fractions) * (fractions > ROUNDING), 0),
         subspace,
         assumptions,
     )
 
 
-def _subspace(fractions: Array, weights: Array, tau: float) -> Subspace:
-    """From 1 - gamma, (rank,), and the readout weights of those directions."""
-    # The lemma takes fractions of at most 1, which an estimate can overshoot.
-    fractions = fractions.clip(0, 1)
-    inside, c_i, rank = fractions >= tau, float(fractions.sum()), len(fractions)
-    floor = float(fractions[inside].min()) if inside.any() else None
+def _subspace(fractions: Array, weights: Array, low: Array, high: Array, tau: float) -> Subspace:
+    """From each direction's 1 - gamma, its readout weights, and the ends of gamma's interval."""
+    inside = _in_a_row(high[::-1] <= 1 - tau)[::-1]
+    outside = _in_a_row(low > 1 - tau)
+    c_i, rank = float(fractions.sum()), len(fractions)
     lower, upper = max(0.0, (c_i - tau * rank) / (1 - tau)), c_i / tau
-    return Subspace(tau, weights[:, inside], floor, lower, upper, lower == 0, upper >= rank)
+    return Subspace(
+        tau=tau,
+        weights=weights[:, inside],
+        undecided=int(np.sum(~inside & ~outside)),
+        variance_floor=float(fractions[inside].min()) if inside.any() else None,
+        lower=lower,
+        upper=upper,
+        lower_vacuous=lower == 0,
+        upper_vacuous=upper >= rank,
+    )
 
 
-def _residuals(x: Samples, weights: Array) -> Array:
-    """Y of eq. 57 for a bounded part of x, long trials first: (inputs, trials, steps, L_tau)."""
-    rows = max(64, MOST_VALUES // weights.shape[1])
+def _in_a_row(passed: Samples) -> Samples:
+    """Those before the first to fail. Tests made in such an order err no more often than one."""
+    kept: Samples = np.logical_and.accumulate(passed)
+    return kept
+
+
+def _sample(x: Samples, dimension: int) -> Samples:
+    """A bounded part of x, long trials first."""
+    rows = max(64, MOST_VALUES // dimension)
     steps = min(x.shape[2], rows // 2)
     trials = min(x.shape[1], rows // steps)
     part = x[: rows // (steps * trials), :trials, :steps]
     require_finite(part)
-    return np.asarray((part - part.mean(axis=1, keepdims=True, dtype=float)) @ weights)
-
-
-def _chance_gamma(x: Samples, subspace: Subspace, assumptions: Assumptions | None) -> float:
-    """The largest gamma that directions with no signal at all would show by chance."""
-    if assumptions is None:
-        return 0.0
-    inputs, trials, steps, _ = x.shape
-    pairs = inputs * trials * (trials - 1) * steps / assumptions.correlation_steps
-    return (2 * math.sqrt(subspace.dimension) + 2) / math.sqrt(pairs)
+    return part
