@@ -8,13 +8,18 @@ import sys
 import numpy as np
 
 import innocap
-from tests.capacity.sector_systems import envelope, linear, multiplying, squaring, study
+from tests.capacity.sector_systems import echoing, envelope, linear, multiplying, squaring, study
 
 
 def main(seeds=200):
     print(f"{seeds} records of 3,000 steps for each row: truth, mean error, covered.\n")
     print("| Readout | Trials | Noise | Mixed | Fresh |\n" + "|---" * 5 + "|")
-    for make, counts in {linear: (2, 8), multiplying: (2, 8), squaring: (3, 8)}.items():
+    for make, counts in {
+        linear: (2, 8),
+        echoing: (2, 8),
+        multiplying: (2, 8),
+        squaring: (3, 8),
+    }.items():
         for trials in counts:
             parts = zip(*study(make, trials, 3000, seeds), strict=True)
             cells = [f"{truth:.3f}, {error:+.4f}, {held:.0%}" for truth, error, held in parts]

@@ -14,6 +14,14 @@ def linear(rng, trials, steps):
     return (u + noise)[..., None], u, (0.32, 0.0, 0.18)
 
 
+def echoing(rng, trials, steps, delay=20):
+    """The same, but the noise comes back after a delay, as in a loop."""
+    u = rng.uniform(-1, 1, steps) * np.sqrt(3)
+    loop = np.r_[1, np.zeros(delay - 1), -0.8]
+    noise = signal.lfilter([0.6], loop, rng.normal(size=(trials, steps + 20 * delay)))
+    return (u + noise[:, -steps:])[..., None], u, (0.32, 0.0, 0.18)
+
+
 def multiplying(rng, trials, steps):
     """dX[t] = (0.5 + 0.4 u[t] u[t-1]) dX[t-1] + fresh noise, with u = +-1 and var dX = 1."""
     u = rng.choice([-1.0, 1.0], steps)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 
 from innocap import analyze, estimate, innovation_sectors, task_capacities
 from innocap.errors import InputError
@@ -8,7 +9,8 @@ from tests.runs import measured
 
 
 @pytest.mark.parametrize(
-    ("make", "trials"), [(known.linear, 2), (known.multiplying, 4), (known.squaring, 4)]
+    ("make", "trials"),
+    [(known.linear, 2), (known.echoing, 4), (known.multiplying, 4), (known.squaring, 4)],
 )
 def test_known_sectors_are_found_and_covered(make, trials):
     _, errors, held = known.study(make, trials, 3000, seeds=12)
@@ -23,6 +25,31 @@ def test_only_the_nonlinear_oscillator_has_mixed_and_cubic_capacity(mu):
     assert sectors.noise + sectors.mixed + sectors.fresh == pytest.approx(estimate(x).c_i)
     for low, high in sectors.intervals["mixed"], task_capacities(x, u).by_degree_interval[3]:
         assert low > 0.01 if mu else low <= 0 <= high
+
+
+@pytest.mark.parametrize("delay", [13, 300])
+def test_an_echo_of_the_noise_is_found_at_any_delay(delay):
+    x, u, truth = known.echoing(np.random.default_rng(0), 4, 4000, delay)
+    assert innovation_sectors(x, u).noise == pytest.approx(truth[0], abs=0.03)
+
+
+def test_trial_offsets_are_noise_that_the_past_predicts():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=(10, 1000))
+    x = u[:, None] + 0.8 * rng.normal(size=(10, 4, 1000)) + 0.6 * rng.normal(size=(10, 4, 1))
+    sectors = innovation_sectors(x[..., None], u)
+    for (low, high), truth in zip(sectors.intervals.values(), (0.18, 0, 0.32), strict=True):
+        assert low <= truth <= high < low + 0.25
+
+
+def test_names_masks_and_gaps_are_honoured():
+    x, u, truth = known.linear(np.random.default_rng(0), 4, 3000)
+    named = xr.DataArray(x.T, dims=("feature", "step", "trial"))
+    assert innovation_sectors(named, u).noise == pytest.approx(innovation_sectors(x, u).noise)
+    masked = [np.ma.masked_array(trial, np.arange(3000)[:, None] == 500) for trial in x]
+    with pytest.raises(InputError, match="masked"):
+        innovation_sectors(masked, u)
+    assert innovation_sectors(masked, u, trim=True).noise == pytest.approx(truth[0], abs=0.03)
 
 
 def test_trials_that_repeat_exactly_have_no_sectors():

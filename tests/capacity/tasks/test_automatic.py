@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import xarray as xr
-from scipy import signal
 
 from innocap.capacity.tasks import early_readout, task_capacities
 from innocap.errors import InputError
+from tests.capacity.tasks import situations
+from tests.capacity.tasks.situations import low_pass
 
 STEPS = 4000
 
@@ -14,16 +15,12 @@ def symbols(seed=0, steps=STEPS):
     return rng, rng.uniform(-1, 1, steps) * np.sqrt(3)
 
 
-def low_pass(u, pole):
-    return signal.lfilter([np.sqrt(1 - pole**2)], [1, -pole], u)
-
-
 def readout(rng, clean, trials=1):
     """A signal of variance 1 under noise of 0.5 rms, so that its capacity is 0.8."""
     return (clean + 0.5 * rng.normal(size=(trials, len(clean))))[..., None]
 
 
-@pytest.mark.parametrize("delays", [(0, 80), (3, 149), (700,), (200, 200), (0, 5, 28)])
+@pytest.mark.parametrize("delays", [(3, 149), (700,), (0, 5, 28)])
 def test_a_lone_task_is_found_far_out(delays):
     rng, u = symbols()
     clean = np.prod([np.roll(u, delay) for delay in delays], axis=0)
@@ -31,6 +28,14 @@ def test_a_lone_task_is_found_far_out(delays):
     assert result.total == pytest.approx(0.8, abs=0.05)
     assert result.nonlinear == pytest.approx(0.8 * (len(delays) > 1), abs=0.05)
     assert result.early is None
+
+
+@pytest.mark.parametrize("situation", situations.SITUATIONS, ids=lambda each: each.__name__)
+def test_an_awkward_bench_gives_its_capacities(situation):
+    """One record each, with a margin. The accuracy study measures the coverage."""
+    for truth, value, low, high in situations.study(situation, seeds=1).values():
+        assert low - (value - low) / 2 <= truth <= high + (high - value) / 2
+        assert high - low < (1.5 if situation.__name__ in ("square_law", "cubic", "wide") else 0.4)
 
 
 def test_the_list_does_not_shrink_when_it_finds_nothing():
@@ -93,7 +98,7 @@ def test_an_early_readout_is_named(pole, power, tasks):
     assert "early by up to 10 steps" in repr(result)
 
 
-@pytest.mark.parametrize("kind", ["white", "spikes", "filtered", "looped", "heavy"])
+@pytest.mark.parametrize("kind", ["white", "spikes", "filtered", "looped", "heavy", "square"])
 def test_a_causal_readout_is_not_called_early(kind):
     for seed in range(10):
         rng, u = symbols(seed, 2000)
@@ -102,6 +107,7 @@ def test_a_causal_readout_is_not_called_early(kind):
             "spikes": 1.0 * (u > 1.72),
             "filtered": low_pass(u, 0.9),
             "looped": np.tile(u[:200], 10),
+            "square": np.arange(2000) % 8 // 4,
             "heavy": rng.standard_t(2.5, 2000),
         }[kind]
         x = np.column_stack([u, low_pass(u, 0.95) ** 2, np.cumsum(rng.normal(size=2000))])

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from innocap.capacity.arrays import Array, as_symbols, as_trials, precision, trimmed
-from innocap.capacity.intervals import Interval
+from innocap.capacity.intervals import Interval, within_rank
 from innocap.capacity.split import Split, means_and_split
 from innocap.capacity.tasks.automatic import Room
 from innocap.capacity.tasks.basis import Basis, joined, task_groups
 from innocap.capacity.tasks.blocks import Blocks, Responses, Whitening
+from innocap.capacity.tasks.drift import centre_inputs
 from innocap.capacity.tasks.lags import Early, LagSearch
-from innocap.capacity.tasks.regression import Progress, margin, trial_margin, unbiased, within_rank
+from innocap.capacity.tasks.regression import OnProgress, covariances, margin, unbiased, unreported
 from innocap.capacity.tasks.request import (
     Tasks,
     checked,
@@ -25,13 +26,12 @@ from innocap.capacity.tasks.request import (
     total_count,
 )
 from innocap.capacity.tasks.result import ROUNDING, Listing, TaskCapacities
-from innocap.capacity.tasks.scoring import Scores, score_tasks
+from innocap.capacity.tasks.scoring import Fit, Scores, effective_rank
 from innocap.capacity.threads import one_blas_thread
 from innocap.errors import InputError
 
 __all__ = [
     "Early",
-    "Progress",
     "Responses",
     "TaskCapacities",
     "capacities_of",
@@ -53,7 +53,7 @@ def task_capacities(
     tasks: Mapping[int, int] | str | None = None,
     *,
     trim: bool = False,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> TaskCapacities:
     """The capacity of the readout for polynomials of the delayed input (eq. 7).
 
@@ -91,10 +91,10 @@ def capacities_of(
     responses: Responses,
     split: Split | None,
     tasks: Mapping[int, int] | str | None = None,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> TaskCapacities:
     """`task_capacities` from trial means and the split of their trials (None for single ones)."""
-    report = progress or (lambda done: None)
+    report = progress or unreported
     u, asked = responses.u, None if tasks is None else checked(tasks)
     with one_blas_thread():
         if asked:
@@ -122,7 +122,7 @@ class _Job:
         self.independent = self.basis.independent()
         self.search = LagSearch(responses, self.whitening.weights)
 
-    def automatic(self, progress: Progress) -> TaskCapacities:
+    def automatic(self, progress: OnProgress) -> TaskCapacities:
         """Score longer and longer lists, until the data ask for no more or have no more room."""
         u = self.responses.u
         room = Room.of(u, len(self.responses.means), self.rank, self.independent)
@@ -144,7 +144,7 @@ class _Job:
                 return result
             tasks = wider
 
-    def measure(self, tasks: Tasks, progress: Progress) -> TaskCapacities:
+    def measure(self, tasks: Tasks, progress: OnProgress) -> TaskCapacities:
         basis, split, whitening = self.basis, self.split, self.whitening
         if not total_count(tasks, basis.counts):
             raise InputError(
@@ -156,16 +156,24 @@ class _Job:
             why = f" for {data.steps:,} steps of an input that is not independent in time"
             require_few(tasks, basis.counts, min(MOST_DEPENDENT, data.steps * 4 // 5), why)
         rank, blocks, _, _ = data.y.shape
-        leak = float(np.mean(self.responses.leaks))
-        noise = _noise_replicates(split, blocks) if split else np.zeros((rank, rank))
-        scores = Scores(data, tasks, (1 - leak) * noise)
         groups = [g for pair in tasks.items() for g in task_groups(basis.degrees, *pair, rank)]
-        score_tasks(groups, scores, self.independent, progress)
-
-        unexplained, interval, scale_error = None, None, 0.0
+        centred = bool(split and split._errors.centred)
+        if centred:
+            centre_inputs(data.flat, data.ends)
+        fit = Fit(data, groups, self.independent, progress)
+        if centred or len(data.ends) > 2:
+            fit.steady(levels=centred)
+        covariance, leak = covariances(data.y), float(np.mean(self.responses.leaks))
+        noise = missing = np.zeros((rank, rank))
         if split:
-            unexplained, interval = _unexplained(scores, split, leak * noise)
-            scale_error = trial_margin(split) / max(split.c_ip, trial_margin(split), 1e-300)
+            noise, missing = _noise(split, leak, covariance)
+        scores = Scores(data, tasks, covariance, missing)
+        fit.score(scores, progress)
+        progress(1.0)
+
+        unexplained, interval = _unexplained(scores, split, noise) if split else (None, None)
+        # Chance gives a task its score in about so many directions.
+        freedom = min(map(effective_rank, [covariance[0], covariance[0] - fit.c[0].T @ fit.c[0]]))
         colour = whitening.covariance @ whitening.weights
         return TaskCapacities(
             tasks=tasks,
@@ -181,37 +189,44 @@ class _Job:
                 basis.terms,
                 np.concatenate(scores.capacities),
                 np.concatenate(scores.ratios),
-                (scores.freedom, scores.freedom * (blocks - 1)),
+                (freedom, freedom * (blocks - 1)),
             ),
             _cells=scores.cells,
             _pairs=scores.pairs,
-            _scale_error=scale_error,
+            _split=split,
         )
 
 
-def _noise_replicates(split: Split, blocks: int) -> Array:
-    """The whitened N, then stand-ins for N without each block, which scatter as those would.
+def _noise(split: Split, leak: float, covariance: Array) -> tuple[Array, Array]:
+    """Whitened replicates of N, and of what single trials have beyond their mean's `covariance`.
 
-    The split may hold far more steps than are scored, so its own blocks cannot serve.
+    `leak` is the share of N that stays in the mean. The split may hold far more steps than are
+    scored, so its own blocks cannot serve: the replicates only scatter as those would.
     """
-    mixing = np.random.default_rng(0).normal(size=(blocks, len(split.noise_errors)))
+    errors, white, blocks = split._errors, split.whitener, len(covariance) - 1
+    if errors.aligned:
+        # The split's N is scaled to a covariance that still holds what turned between inputs.
+        pooled = 1 - (1 - leak) * (1 - split.gamma)
+        white = white * np.sqrt(np.diag(covariance[0]) / np.maximum(pooled, leak))
+    mixing = np.random.default_rng(0).normal(size=(blocks, len(errors.noise)))
     mixing = np.sign(mixing - np.median(mixing, axis=0))
     mixing /= np.sqrt(np.mean(mixing**2, axis=0) * (blocks - 1))
-    errors = np.tensordot(np.vstack([0 * mixing[0], mixing]), split.noise_errors, 1)
-    noise: Array = split.whitener.T @ (split.noise + errors) @ split.whitener
-    return noise
+    scatter = np.tensordot(np.vstack([0 * mixing[0], mixing]), errors.noise, 1)
+    noise = white.T @ (split.noise + scatter) @ white
+    # Centring takes the trials' offsets out of their mean, and the split puts this much back.
+    restored = leak / (1 + leak) / (1 if errors.centred else split.inputs)
+    return noise, (1 - leak) * noise + restored * white.T @ errors.offsets @ white
 
 
-def _unexplained(scores: Scores, split: Split, leaked: Array) -> tuple[float, Interval]:
-    """C_ip less the total. `leaked` are replicates of the noise that stays in the trial mean."""
+def _unexplained(scores: Scores, split: Split, noise: Array) -> tuple[float, Interval]:
+    """C_ip less the total, from replicates of the whitened N."""
     totals = np.sum([own.sum(axis=1) for own in scores.cells.values()], axis=0)
     total = float(unbiased(totals))
     value = split.c_ip - total
     # On the very steps that were scored, most of the error in C_ip and the total cancels.
-    left = np.einsum("bij,bji->b", scores.inverse, scores.covariance - leaked) - totals
-    half = math.hypot(
-        margin(left, np.sum(list(scores.pairs.values()), axis=0)), trial_margin(split)
-    )
+    left = split.rank - np.einsum("bij,bji->b", scores.inverse, noise) - totals
+    pairs = np.sum(list(scores.pairs.values()), axis=0)
+    half = math.hypot(margin(left, pairs), max(split._errors.trials))
     half += ROUNDING * abs(total)
     scored = float(unbiased(left))
     low, high = min(scored - half, value), max(scored + half, value)

@@ -17,7 +17,7 @@ FIRST_DELAY = 150
 MOST_DEGREE = 11
 BUDGETS = {1: 1000, 2: 12_000, 3: 6000, 4: 800, 5: 500, 6: 220, 7: 120}
 """The most tasks that a degree starts with. Higher degrees have as many as the last."""
-DEPENDENT_SHARES = {1: 0.5, 2: 0.15, 3: 0.25, 4: 0.04, 5: 0.06}
+DEPENDENT_SHARES = {1: 0.4, 2: 0.3, 3: 0.2, 4: 0.04, 5: 0.06}
 """How the few tasks that can be projected and whitened are shared out."""
 GROWTH = 3
 """The factor by which a degree's tasks grow in number at a time."""

@@ -16,6 +16,7 @@ from innocap.capacity.arrays import (
     precision,
     require_finite,
     require_size,
+    trimmed,
     whitener,
 )
 from innocap.capacity.moments import CACHE, centred, gram
@@ -118,8 +119,8 @@ class Blocks:
     """(blocks, pieces): the time at which each piece begins."""
     y: Samples
     """(rank, blocks, pieces, steps): the trial mean, centred and whitened."""
-    inputs: Index
-    """(blocks, pieces): the input that each piece is of."""
+    ends: Index
+    """0, then the count of scored steps up to the end of each input."""
 
     @classmethod
     def of(
@@ -153,11 +154,17 @@ class Blocks:
         padded = np.zeros((len(letters), delay + letters.shape[1] + ahead), dtype)
         padded[:, delay:-ahead] = letters
         windows = sliding_window_view(padded, ahead, axis=1)
-        return cls(windows, starts + delay, y.reshape(-1, *starts.shape, length), starts // steps)
+        ends = np.r_[0, np.unique(starts // steps, return_counts=True)[1].cumsum() * length]
+        return cls(windows, starts + delay, y.reshape(-1, *starts.shape, length), ends)
 
     @property
     def steps(self) -> int:
         return int(self.y[0].size)
+
+    @property
+    def flat(self) -> Samples:
+        """A view of y as (rank, steps)."""
+        return self.y.reshape(len(self.y), -1)
 
     def sample(self, steps: int) -> "Blocks":
         """Evenly spaced pieces, with one to two times so many steps, as one block."""
@@ -194,9 +201,19 @@ def _cut(inputs: int, steps: int, usable: int) -> tuple[Index, int]:
     return starts[starts.size % blocks :].reshape(blocks, -1), length
 
 
+def longest_stretch(x: Samples) -> slice:
+    """The most steps in a row that every trial of x, (..., steps, features), has."""
+    steps = max(_stretches(trimmed(x).kept), key=len)
+    return slice(steps[0], steps[-1] + 1)
+
+
+def _stretches(steps: Index) -> list[Index]:
+    return np.split(steps, np.flatnonzero(np.diff(steps) > 1) + 1)
+
+
 def _cut_around_gaps(inputs: int, steps: int, usable: Index) -> tuple[Index, int]:
     """As `_cut`, when each input has only these steps: pieces are short enough to fit between."""
-    stretches = np.split(usable, np.flatnonzero(np.diff(usable) > 1) + 1)
+    stretches = _stretches(usable)
     sizes = np.array([len(stretch) for stretch in stretches])
     blocks = min(BLOCKS, len(usable) * inputs // 4)
     length = min(len(usable) * inputs // blocks, PIECE)

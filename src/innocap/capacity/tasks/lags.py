@@ -21,6 +21,8 @@ MOST_STEPS, MOST_VALUES, FEWEST_STEPS = 2**14, 2**20, 64
 MOST_LETTERS = 16
 WHITENING_ORDER = 16
 """The past steps from which an input that is not independent in time is foretold."""
+LEAST_NEWS = 1e-6
+"""An input of which less than this share is new at each step cannot be searched."""
 LEAST_AHEAD, LEAST_AHEAD_DEPENDENT = 0.002, 0.05
 """Capacity for future symbols that is worth naming. A dependent input that was itself measured
 has noise of its own, which lets the readout foretell it a little."""
@@ -63,11 +65,15 @@ def _search(
     """x is (inputs, steps, features), and its steps have these `places` among those of u."""
     if len(places) < FEWEST_STEPS or not np.ptp(u, axis=(0, 1)).any():
         return {}, None
-    basis, least = Basis.fit(np.concatenate(u), 3 if u.shape[2] < 4 else 1), LEAST_AHEAD
+    top = 3 if u.shape[2] < 4 else 1
+    basis, least = Basis.fit(np.concatenate(u), top), LEAST_AHEAD
     if not basis.independent():
         # Such an input foretells itself, so only what is new in each symbol can be searched for.
         letters = basis.values[1 : 1 + basis.counts[1]].T.reshape(*u.shape[:2], -1)
-        basis, least = Basis.fit(_news(letters), 1), LEAST_AHEAD_DEPENDENT
+        news = _news(letters)
+        if news.var(axis=0).min() < LEAST_NEWS:
+            return {}, None
+        basis, least = Basis.fit(news, top), LEAST_AHEAD_DEPENDENT
         if not basis.independent():
             return {}, None
 
@@ -99,7 +105,7 @@ def lagged_capacity(sources: Samples, y: Samples, delays: Samples) -> tuple[Arra
     rank, records, steps = y.shape
     flat = y.reshape(rank, -1)
     variance, turn = np.linalg.eigh(flat @ flat.T / flat.shape[1])
-    variance = np.maximum(variance, 1e-12 * variance[-1] + 1e-300)
+    variance = np.maximum(variance, 1e-12 * variance[-1] + 1e-30)
     white = ((turn / np.sqrt(variance)).T @ flat).reshape(y.shape).astype(np.float32)
     sources = sources.astype(np.float32)
 

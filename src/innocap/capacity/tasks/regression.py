@@ -12,14 +12,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from innocap.capacity.arrays import Array, Samples
-from innocap.capacity.intervals import Interval, half_width, student
-from innocap.capacity.split import Split
+from innocap.capacity.intervals import half_width, student
 
-Progress: TypeAlias = Callable[[float], object]
+OnProgress: TypeAlias = Callable[[float], object]
 """Called now and then with the fraction of the work that is done."""
 
 HELD = 2**24
 """Values of Gram matrices that are kept; larger ones are computed twice."""
+
+
+def unreported(done: float) -> None:
+    """The `OnProgress` of work that nobody watches."""
 
 
 def replicates(sums: Samples) -> Samples:
@@ -48,14 +51,14 @@ def margin(values: Array, pairs: Array | None = None) -> float:
     blocks = len(values) - 1
     influence = (values[1:].mean() - values[1:]) * (1 - 1 / blocks)
     power = float(influence @ influence)
+    half = student(blocks - 1) * math.sqrt(power * blocks / (blocks - 1))
     # These blocks are long, so they count as independent unless neighbours clearly agree.
-    if influence[1:] @ influence[:-1] > 1.5 * power / math.sqrt(blocks):
-        return half_width(influence)
-    variance = power * blocks / (blocks - 1)
-    if pairs is not None:
-        chance = _pair_variance(pairs)
-        variance = max(variance - chance, chance)
-    return student(blocks - 1) * math.sqrt(variance)
+    ringing = influence[1:] @ influence[:-1] > 1.5 * power / math.sqrt(blocks)
+    widening = half_width(influence) / half if ringing else 1.0
+    if pairs is None:
+        return half * widening
+    chance = student(blocks - 1) ** 2 * _pair_variance(pairs)
+    return math.sqrt(max(half**2 - 2 * chance, 0) * widening**2 + chance)
 
 
 def _pair_variance(pairs: Array) -> float:
@@ -65,17 +68,6 @@ def _pair_variance(pairs: Array) -> float:
     single = (pairs * different).sum(axis=0) / (blocks - 2)
     rest = (pairs - single - single[:, None] + single.sum() / (blocks - 1)) * different
     return 2 * float(np.vdot(rest, rest)) * (blocks - 1) / (blocks - 3)
-
-
-def within_rank(value: float, low: float, high: float, rank: float) -> Interval:
-    """An interval that runs no further beyond 0 to `rank` than its estimate does."""
-    return max(low, min(value, 0.0)), min(high, max(value, rank))
-
-
-def trial_margin(split: Split) -> float:
-    """What blocks of time miss when whole trials differ: the longer arm of C_i's interval."""
-    low, high = split.c_i_interval
-    return max(split.c_i - low, high - split.c_i) if split.trial_half_width else 0.0
 
 
 def covariances(y: Samples) -> Array:
@@ -101,7 +93,7 @@ def project(
     blocks: int,
     tasks: int,
     dtype: DTypeLike,
-    progress: Progress = lambda done: None,
+    progress: OnProgress = unreported,
 ) -> tuple[Array, Array]:
     """What each task adds to those before it, and the regression weights.
 

@@ -9,10 +9,11 @@ import numpy as np
 from scipy import special
 
 from innocap.capacity.arrays import Array
-from innocap.capacity.intervals import Interval, spell
+from innocap.capacity.intervals import Interval, spell, within_rank
+from innocap.capacity.split import Split
 from innocap.capacity.tasks.basis import Factors, longest
 from innocap.capacity.tasks.lags import Early, LagSearch
-from innocap.capacity.tasks.regression import margin, unbiased, within_rank
+from innocap.capacity.tasks.regression import margin, unbiased
 from innocap.capacity.tasks.request import Tasks, spell_tasks
 from innocap.errors import InputError
 
@@ -80,8 +81,7 @@ class TaskCapacities:
     """Degree -> jackknife replicates, (1 + blocks, delays), of its capacity by longest delay."""
     _pairs: dict[int, Array]
     """Degree -> what each pair of blocks adds to its capacity by chance."""
-    _scale_error: float
-    """The relative half-width that comes from differences between whole trials."""
+    _split: Split | None
 
     @property
     def total(self) -> float:
@@ -184,16 +184,18 @@ class TaskCapacities:
 
     def _interval(self, values: Array, pairs: Array | None = None) -> Interval:
         value = float(unbiased(values))
-        half = math.hypot(margin(values, pairs), value * self._scale_error) + ROUNDING * (
-            abs(value) + 1e-3
-        )
-        if value <= 0:
-            return within_rank(value, value - half, value + half, self.rank)
-        # A sum of squares scatters more when it is larger, so the interval leans upward: most
-        # when it is about as wide as its estimate, and not at all when far wider or narrower.
-        ratio = half / value
-        below, above = 1 - ratio * max(1 - ratio, 0), 1 + 2 * ratio / (1 + ratio**2)
-        return within_rank(value, value - below * half, value + above * half, self.rank)
+        below = above = margin(values, pairs) + ROUNDING * (abs(value) + 1e-3)
+        if value > 0:
+            # A sum of squares scatters more when it is larger, so the interval leans upward: most
+            # when it is about as wide as its estimate, and not at all when far wider or narrower.
+            ratio = above / value
+            below *= 1 - ratio * max(1 - ratio, 0)
+            above *= 1 + 2 * ratio / (1 + ratio**2)
+        if self._split and value > 0:
+            # Differences between whole trials move every task's capacity as they move C_ip.
+            errors, share = self._split._errors, value / max(self._split.c_ip, value)
+            below, above = errors.arms(below, share)[0], errors.arms(above, share)[1]
+        return within_rank(value, value - below, value + above, self.rank)
 
 
 def _name(term: tuple[int, ...], delay: int, several: bool) -> str:

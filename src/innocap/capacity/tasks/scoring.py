@@ -7,40 +7,41 @@ that little off. For tasks that are not orthonormal, the regression takes them a
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from innocap.capacity.arrays import Array, Samples
+from innocap.capacity.tasks import drift
 from innocap.capacity.tasks.basis import Factors, Group, Index, joined, longest
 from innocap.capacity.tasks.blocks import WORK, Blocks, block_sums
 from innocap.capacity.tasks.regression import (
-    Progress,
-    covariances,
+    OnProgress,
     inverses,
     project,
     replicates,
     unbiased,
+    unreported,
 )
 from innocap.capacity.tasks.request import Tasks
 
+Place: TypeAlias = tuple[int, slice]
+"""A block, and some of its pieces."""
+
+FIT_SHARE = 0.25
+"""About how much of the work it is to pick the tasks to fit."""
 PILOT = 4096
 """Steps from which the strongest tasks are picked."""
 MOST_WITH_TAIL = 512
 """The most tasks that are fitted, with the tail of the linear memory."""
-DRIFTING = 0.6
-"""The correlation between neighbouring stretches above which a direction drifts."""
-STRETCHES = 32
-"""About how many stretches of time a drift is followed over."""
 
 
 class Scores:
     """Capacities, gathered as groups of tasks are scored."""
 
-    def __init__(self, data: Blocks, tasks: Tasks, noise: Array) -> None:
-        """`noise`: replicates of the covariance that single trials have and their mean lacks."""
-        self.covariance = covariances(data.y)
-        self.inverse = inverses(self.covariance + noise)
-        self.data = data
+    def __init__(self, data: Blocks, tasks: Tasks, covariance: Array, missing: Array) -> None:
+        """From replicates of the covariance of the trial mean, and of what single trials add."""
+        self.data, self.covariance, self.inverse = data, covariance, inverses(covariance + missing)
         copies, rank, _ = self.inverse.shape
         self.cells = {degree: np.zeros((copies, delay + 1)) for degree, delay in tasks.items()}
         """Replicates of the capacity of each degree, by longest delay."""
@@ -51,8 +52,6 @@ class Scores:
         self.capacities: list[Array] = []
         self.ratios: list[Array] = []
         """Each task's plain score over what chance gives it."""
-        self.freedom = effective_rank(self.covariance[0])
-        """The number of directions in which chance gives a task its score."""
 
     @cached_property
     def powers(self) -> Array:
@@ -103,63 +102,96 @@ def effective_rank(covariance: Array) -> float:
     return max(float(np.trace(covariance) ** 2 / (np.vdot(covariance, covariance) + 1e-300)), 1.0)
 
 
-def score_tasks(groups: list[Group], scores: Scores, orthonormal: bool, progress: Progress) -> None:
-    """Add every task of `groups` to `scores`. The readout in its data is used up."""
-    data = scores.data
-    listed = [group.factors for group in groups]
-    edges = np.cumsum([len(factors) for factors in listed])
-    degrees = np.repeat([group.degree for group in groups], np.diff(edges, prepend=0))
-    delays = np.concatenate([longest(factors) for factors in listed])
-    fitted, begun = np.ones(edges[-1], bool), 0.0
-    few = min(max(32, (2**24 / data.steps) ** 0.5), data.steps // 8)
-    # So few tasks are fitted in less time than it takes to pick among them.
-    if orthonormal and len(fitted) > few:
-        pilot = data.sample(PILOT)
-        begun = max(pilot.steps / (pilot.steps + 2 * data.steps), 0.1)
-        sizes = []
-        for group in groups:
-            sizes.append(np.square(block_sums(pilot, group)[0]).sum(axis=1))
-            progress(begun * len(sizes) / (len(groups) + 1))
-        fitted = _strongest(np.concatenate(sizes), pilot, degrees == 1, delays, scores)
-    chosen = np.split(fitted, edges[:-1])
-    work = np.array([len(b.shapes) * (not c.all()) for b, c in zip(groups, chosen, strict=True)])
-    share = fitted.sum() / (fitted.sum() + work.sum())
+class Fit:
+    """The regression of the readout on the strongest tasks, or on all that are not orthonormal."""
 
-    def report(done: float) -> None:
-        progress(float(begun + (1 - begun) * done))
+    def __init__(
+        self, data: Blocks, groups: list[Group], orthonormal: bool, progress: OnProgress
+    ) -> None:
+        self.data, self.groups = data, groups
+        self.listed = [group.factors for group in groups]
+        counts = [len(factors) for factors in self.listed]
+        degrees = np.repeat([group.degree for group in groups], counts)
+        delays = np.concatenate([longest(factors) for factors in self.listed])
+        fitted = np.ones(len(delays), bool)
+        # So few tasks are fitted in less time than it takes to pick among them.
+        few = min(max(32, (2**24 / data.steps) ** 0.5), data.steps // 8)
+        if orthonormal and len(fitted) > few:
+            pilot, sizes = data.sample(PILOT), []
+            for group in groups:
+                sizes.append(np.square(block_sums(pilot, group)[0]).sum(axis=1))
+                progress(FIT_SHARE * len(sizes) / len(groups))
+            fitted = _strongest(np.concatenate(sizes), pilot, degrees == 1, delays, data.steps)
+        self.chosen = np.split(fitted, np.cumsum(counts)[:-1])
+        order = np.lexsort((delays[fitted], degrees[fitted]))
+        self.degrees = degrees[fitted][order]
+        self.factors = joined([f[c] for f, c in zip(self.listed, self.chosen, strict=True)])[order]
+        self._regress(progress if fitted.all() else unreported)
 
-    order = np.lexsort((delays[fitted], degrees[fitted]))
-    factors = joined([f[c] for f, c in zip(listed, chosen, strict=True)])[order]
-    c, weights = _regress(data, factors, lambda done: report(share * done))
-    for degree in np.unique(degrees[fitted]):
-        own = degrees[fitted][order] == degree
-        scores.add(int(degree), factors[own], c[:, own])
-    scores.freedom = min(scores.freedom, effective_rank(scores.covariance[0] - c[0].T @ c[0]))
+    def steady(self, levels: bool) -> None:
+        """Take what changes between inputs out of the readout, and if anything does, fit again."""
+        fitted, y = self._series(), self.data.flat
+        if (change := drift.between_inputs(y - fitted, fitted, self.data.ends, levels)) is not None:
+            y -= change
+            self._regress(unreported)
 
-    if work.any():
-        left = scores.covariance - c.mT @ c
+    def score(self, scores: Scores, progress: OnProgress) -> None:
+        """Add every task to `scores`. The readout in the data is used up."""
+        for degree in np.unique(self.degrees):
+            own = self.degrees == degree
+            scores.add(int(degree), self.factors[own], self.c[:, own])
+        others = [i for i, chosen in enumerate(self.chosen) if not chosen.all()]
+        if not others:
+            return
+        left = scores.covariance - self.c.mT @ self.c
         level = np.einsum("bij,bij->b", scores.inverse, left) / (left.trace(0, 1, 2) + 1e-300)
-        _take_off(data, factors, weights)
-        _take_off_drift(data)
-        for i in np.flatnonzero(work):
-            sums = block_sums(data, groups[i])
-            if chosen[i].any():
-                sums = sums[:, ~chosen[i]]
-            scores.add(groups[i].degree, listed[i][~chosen[i]], replicates(sums), level)
-            report(1 - (1 - share) * work[i + 1 :].sum() / work.sum())
-    progress(1.0)
+        residual = self.data.flat
+        residual -= self._series()
+        drift.take_off_slow(residual, self.data.ends)
+        # The fit takes with it, by chance, this share of every other task's covariance.
+        lost = (1 + len(self.factors)) / self.data.steps
+        residual /= self.data.y[0, 0].size * (1 - lost)  # A block's sum now gives a covariance.
+        done = np.cumsum([len(self.groups[i].shapes) for i in others])
+        for i, share in zip(others, done / done[-1], strict=True):
+            sums, factors = block_sums(self.data, self.groups[i]), self.listed[i]
+            if self.chosen[i].any():
+                sums, factors = sums[:, ~self.chosen[i]], factors[~self.chosen[i]]
+            scores.add(self.groups[i].degree, factors, replicates(sums), level)
+            progress(FIT_SHARE + (1 - FIT_SHARE) * float(share))
+
+    def _regress(self, progress: OnProgress) -> None:
+        rank, blocks, _, _ = self.data.y.shape
+        columns = _columns(self.factors, rank)
+
+        def block_gram(block: int) -> Array:
+            gram = np.zeros((len(columns), len(columns)))
+            for where, design in _designs(self.data, columns, block):
+                design[-rank:] = self.data.y[:, *where].reshape(rank, -1)
+                gram += design @ design.T
+            return gram
+
+        dtype = self.data.y.dtype
+        self.c, self.weights = project(block_gram, blocks, len(self.factors), dtype, progress)
+
+    def _series(self) -> Samples:
+        """(rank, steps): the fitted readout."""
+        fitted, columns = np.empty_like(self.data.y), _columns(self.factors, 0)
+        weights = self.weights.T.astype(fitted.dtype)
+        for block in range(fitted.shape[1]):
+            for where, design in _designs(self.data, columns, block):
+                fitted[:, *where] = (weights @ design).reshape(len(fitted), -1, fitted.shape[3])
+        return fitted.reshape(len(fitted), -1)
 
 
-def _strongest(
-    size: Samples, pilot: Blocks, linear: Samples, delays: Index, scores: Scores
-) -> Samples:
+def _strongest(size: Samples, pilot: Blocks, linear: Samples, delays: Index, steps: int) -> Samples:
     """Which tasks to fit by regression, from the squared `size` of their sums over a pilot."""
-    data, freedom = scores.data, scores.freedom
-    rank, rarity = len(data.y), np.log(len(size))
-    chance = np.vdot(pilot.y, pilot.y) / freedom
+    y = pilot.flat
+    freedom = effective_rank(y @ y.T)
+    rank, rarity = len(y), np.log(len(size))
+    chance = np.vdot(y, y) / freedom
     # The Laurent-Massart bound on a chi-square, which chance passes about once in all these tasks.
     clear = size > chance * (freedom + 2 * np.sqrt(freedom * rarity) + 2 * rarity)
-    most = min(int(np.clip(np.sqrt(len(size) * rank) / 5, 128, 256)), data.steps // 8)
+    most = min(int(np.clip(np.sqrt(len(size) * rank) / 5, 128, 256)), steps // 8)
 
     # Where luck decides which tasks are fitted, the total comes out low. So the line is drawn
     # where few tasks lie within a standard error of it.
@@ -167,70 +199,17 @@ def _strongest(
     c, error = np.sqrt(size[order]) / pilot.steps, pilot.steps**-0.5
     line = (c + np.r_[c[1:], 0])[: min(most, clear.sum())] / 2
     near = np.searchsorted(-c, error - line) - np.searchsorted(-c, -error - line)
-    bias = near * line * error * pilot.steps / data.steps
+    bias = near * line * error * pilot.steps / steps
     fitted = np.zeros(len(size), bool)
-    last = np.flatnonzero(bias < np.sqrt(rank / data.steps) / 4).max(initial=-1)
+    last = np.flatnonzero(bias < np.sqrt(rank / steps) / 4).max(initial=-1)
     fitted[order[: last + 1]] = True
 
     # Linear memory tails off below any line, and a fit without its tail leaves a large residual.
     end = 2 * delays[linear & clear].max(initial=0) + 2
     tail = np.flatnonzero(linear & ~fitted & (delays <= end))
-    spare = min(MOST_WITH_TAIL, data.steps // 8) - fitted.sum()
+    spare = min(MOST_WITH_TAIL, steps // 8) - fitted.sum()
     fitted[tail[np.argsort(delays[tail], kind="stable")[:spare]]] = True
     return fitted
-
-
-def _regress(data: Blocks, factors: Factors, progress: Progress) -> tuple[Array, Array]:
-    rank, blocks, _, _ = data.y.shape
-    columns = _columns(factors, rank)
-
-    def block_gram(block: int) -> Array:
-        gram = np.zeros((len(columns), len(columns)))
-        for y, design in _designs(data, columns, block):
-            design[-rank:] = y.reshape(rank, -1)
-            gram += design @ design.T
-        return gram
-
-    return project(block_gram, blocks, len(factors), data.y.dtype, progress)
-
-
-def _take_off(data: Blocks, factors: Factors, weights: Array) -> None:
-    """Leave only the residual in the data, scaled so that a block's sum gives a covariance."""
-    columns, weights = _columns(factors, 0), weights.T.astype(data.y.dtype)
-    # The fit takes with it, by chance, this share of every other task's covariance.
-    lost = len(columns) / data.steps
-    scale = 1 / (data.y[0, 0].size * (1 - lost))
-    for block in range(data.y.shape[1]):
-        for y, design in _designs(data, columns, block):
-            y -= (weights @ design).reshape(y.shape)
-            y *= scale
-
-
-def _take_off_drift(data: Blocks) -> None:
-    """Take from each stretch of the residual what the stretches beside it foretell of its mean.
-
-    Drift and offsets would give all shifts of a task the same chance score, which adds up. A
-    stretch's own mean holds part of the tasks, and its neighbours' next to nothing.
-    """
-    residual = data.y.reshape(len(data.y), -1)
-    pieces = np.unique(data.inputs, return_counts=True)[1]
-    ends = np.r_[0, np.cumsum(pieces)] * data.y.shape[3]
-    cuts = max(STRETCHES // len(pieces), 2)
-    if np.diff(ends).min() < cuts:
-        return
-    edges = np.linspace(ends[:-1], ends[1:], cuts, endpoint=False, axis=1).astype(int).ravel()
-    sizes = np.diff(edges, append=ends[-1])
-    means = np.add.reduceat(residual, edges, axis=1) / sizes
-    # These directions do not depend on the order of the stretches, so that order can test them.
-    directions = np.linalg.svd(means, full_matrices=False)[0]
-    own = (directions.T @ means).reshape(-1, len(pieces), cuts)
-    mirrored = np.pad(own, [(0, 0), (0, 0), (1, 1)], "reflect")
-    beside = ((mirrored[..., :-2] + mirrored[..., 2:]) / 2).reshape(len(own), -1)
-    own = own.reshape(beside.shape)
-    agreement = np.vecdot(own, beside) / (np.vecdot(own, own) + 1e-300)
-    drifts = agreement > DRIFTING
-    if drifts.any():
-        residual -= np.repeat(directions[:, drifts] @ beside[drifts], sizes, axis=1)
 
 
 def _columns(factors: Factors, spare: int) -> Factors:
@@ -239,11 +218,11 @@ def _columns(factors: Factors, spare: int) -> Factors:
     return np.vstack([blank[:1], factors, blank[1:]])
 
 
-def _designs(data: Blocks, columns: Factors, block: int) -> Iterator[tuple[Samples, Samples]]:
-    """Parts of a block's readout, each with the values, (columns, steps), of these tasks."""
+def _designs(data: Blocks, columns: Factors, block: int) -> Iterator[tuple[Place, Samples]]:
+    """Parts of a block, each with the values, (columns, steps), of these tasks."""
     _, _, pieces, length = data.y.shape
     some = max(max(WORK // len(columns), 2048) // length, 1)
     for first in range(0, pieces, some):
         where = block, slice(first, first + some)
         design = data.series(columns, data.starts[where], length)
-        yield data.y[:, *where], design.reshape(len(columns), -1)
+        yield where, design.reshape(len(columns), -1)
