@@ -152,6 +152,11 @@ VARIANTS = {
     "no last line end": PLAIN.rstrip(),
     "titles": "sep=,\nRun 3, Monday\n\n" + PLAIN,
     "bare separators": PLAIN.replace("\n", "\n,,\n", 5) + ",,\n,,\n  \n",
+    "typographic minus signs": PLAIN.replace("-", "\u2212"),
+    "totals": PLAIN + "Total,1.5,2.5\nMean,0.1,0.2\n",
+    "totals under dates": "when,CH1,CH2\n"
+    + "".join(f"12:00:00.{2 * n:06},{A[n]},{B[n]}\n" for n in range(ROWS))
+    + "Total,1.5,2.5\n",
     "footer": PLAIN + "End of data\n",
     "time last": "CH1,CH2,TIME (MS)\n" + rows("{a},{b},{us:.0f}e-3"),
 }
@@ -247,13 +252,17 @@ def spoilt(row, line):
         (spoilt(9, "overload"), "line 11: 'overload' is not a number"),
         (spoilt(9, "0.0,0.5"), "line 11: it has 2 of the 3 values"),
         (spoilt(9, "0.0,1,234.5,1.0"), "line 11: it has more values"),
-        (PLAIN.replace("-", "\u2212"), "is not a number"),
+        (
+            "when,u,y\n" + rows("2024-05-01 12:00:{n:02},{a},{b}").replace(":00,", ":00,~"),
+            "line 2: '~",
+        ),
         (PLAIN.replace(".", ","), "line 2.*decimal commas"),
         (rows("{a:.4f},{b:.4f}").replace(".", ","), "decimal commas"),
         ("1,5\n2,25\n0,75\n", "two columns or one number"),
         ("a\tb\n" + "1,234\t2,345\n987\t1,000\n" * 4, "decimals or thousands"),
         ("a;b\n" + "1.234,5;0,5\n" * 8, "'1.234,5' is not a number"),
         ("a\tb\n" + "1 234.5\t2 345.5\n" * 8, "'1 234.5' is not a number"),
+        ("t\tu\n" + rows("{n} ms\t{a}"), "ms' is not a number"),
         (PLAIN[:-3], "truncated: line 61"),
         (PLAIN[: PLAIN.rindex(",")], "truncated: line 61"),
         (PLAIN[: PLAIN.rindex("e")], "truncated: line 61"),
@@ -308,6 +317,13 @@ def test_other_makers_headers(tmp_path, header, row):
     recording = read_recording(tmp_path / "a.csv")
     assert (list(recording), recording.sample_interval) == (["CH1"], pytest.approx(0.002))
     np.testing.assert_allclose(recording["CH1"], np.arange(99) % 7 / 8)
+
+
+@pytest.mark.parametrize("variant", ["semicolons", "CR", "CRLF and a byte-order mark", "footer"])
+def test_a_long_table_is_read_in_slabs_of_whole_lines(read, monkeypatch, variant):
+    monkeypatch.setattr("innocap.importers.rows._SLAB_BYTES", 101)
+    monkeypatch.setattr("innocap.importers.rows._LONGEST_ROW", 50)
+    assert_holds(read(VARIANTS[variant]), CH)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

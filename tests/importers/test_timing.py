@@ -71,6 +71,10 @@ def test_a_rounded_time_column_is_no_channel(header, first, form, name):
     [
         ("Second,First", Y[0]),
         ("trial,u", np.arange(300) // 10),
+        ("T,u", 20 + np.abs(U).cumsum()),
+        ("Time (ticks),u", np.arange(300) * 2.5),
+        ("Index,u", np.arange(300)[::-1]),
+        ("", 1 - np.exp(-np.arange(300) / 90)),
         ("ramp,u", np.linspace(0, 1, 300)),
         ("step,u", 1 - np.exp(-np.arange(300) / 50)),
         ("x,u", Y[0]),
@@ -79,7 +83,10 @@ def test_a_rounded_time_column_is_no_channel(header, first, form, name):
 )
 def test_a_channel_that_only_resembles_time_stays(header, first):
     dataset = read_recording(write(header, first, U))
-    assert (list(dataset), dataset.attrs.get("sample_interval")) == (header.split(","), None)
+    assert (list(dataset), dataset.attrs.get("sample_interval")) == (
+        (header or "ch0,ch1").split(","),
+        None,
+    )
 
 
 def test_time_that_runs_backwards_is_turned_round():
@@ -106,6 +113,7 @@ def test_each_channel_has_the_time_column_before_it():
         ("when", "{:%Y-%m-%dT%H:%M:%S.%f}+01:00"),
         ("Date,Time", "{0:%d/%m/%Y},{0:%H:%M:%S.%f}"),
         ("Date,Time", "{0:%m/%d/%Y},{0:%I:%M:%S.%f %p}"),
+        ("Time", "{:%b %d %Y %H:%M:%S.%f}"),
         ("Zeit", "{:%d.%m.%Y %H:%M:%S.%f}"),
         ("Time", "{:%H:%M:%S.%f}"),
         ("Time", "{:%H:%M:%S}"),
@@ -117,6 +125,26 @@ def test_dates_give_the_interval_across_midnight(header, form):
     dataset = read_recording(write(header + ",u", map(form.format, times), U))
     assert (list(dataset), dataset.notes) == (["u"], [])
     assert dataset.sample_interval == pytest.approx(0.25, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("first", "step", "interval"),
+    [
+        (45_352.5, 0.5 / 86_400, 0.5),
+        (45_352.5, 1e-3, 1e-3),
+        (1.7e9, 0.01, 0.01),
+        (1.7e12, 10, 0.01),
+    ],
+)
+def test_dates_as_numbers_are_told_from_seconds(first, step, interval):
+    dataset = read_recording(write("time,u", first + step * np.arange(300), U))
+    assert dataset.sample_interval == pytest.approx(interval)
+
+
+def test_a_last_row_with_no_time_is_no_sample():
+    path = write("time (s),u", [*np.arange(299) / 1000, ""], U)
+    with pytest.raises(InputError, match="line 301"):
+        import_recordings(path, "run", readout="u")
 
 
 def simulated_rc(symbols, rng):
@@ -193,6 +221,19 @@ def test_marked_blocks_are_trials(tmp_path, marker, times, separator):
     assert run.rate == (None if times == "none" else 1000)
 
 
+def test_a_column_may_number_the_trials():
+    path = write("trial,u,y", np.repeat([1, 2, 3], 300), np.tile(U, 3), Y.ravel())
+    np.testing.assert_array_equal(
+        readouts(import_recordings(path, "run", readout="y", input="u")), Y
+    )
+
+
+@pytest.mark.parametrize("labels", [["A", "B"] * 150, [0] * 150 + [1] * 150])
+def test_channels_that_share_one_column_are_refused(labels):
+    with pytest.raises(InputError, match="a row for each reading of each channel"):
+        read_recording(write("time,channel,value", np.arange(300) // 2 / 100, labels, U))
+
+
 def start_apart(milliseconds, groups=("G",)):
     with TdmsWriter("a.tdms") as writer:
         for k, group in enumerate(groups):
@@ -240,6 +281,9 @@ def test_trim_cuts_to_the_shortest_and_leaves_each_gap_out_of_every_trial():
     np.testing.assert_allclose(open_run(run).points[0].symbols(0), U[:280])
     source = open_run(run).header.source
     assert source["left_out"] == {"steps": [[7, 9], [100, 101]], "samples_trimmed": 20}
+    (point,) = innocap.analyze(run, tasks=False).points
+    whole = innocap.estimate(np.delete(expected, [7, 8, 100], axis=1)[..., None])
+    assert point.c_i == pytest.approx(whole.c_i)
 
 
 def test_trim_leaves_out_every_symbol_whose_reading_a_gap_could_reach():

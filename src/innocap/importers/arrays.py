@@ -12,7 +12,13 @@ from typing import Any
 import numpy as np
 
 from innocap.errors import InputError
-from innocap.importers.columns import Column, recording_of, timed
+from innocap.importers.columns import (
+    Column,
+    names_channels,
+    recording_of,
+    require_one_channel,
+    timed,
+)
 from innocap.importers.labels import Heading, Metadata, any_unit, parse_heading
 from innocap.importers.recording import Recording
 from innocap.importers.timebase import Array, Clock
@@ -80,6 +86,8 @@ def read_parquet(path: Path) -> Recording:
     columns, notes = [], []
     for name in sorted(table.column_names, key=lambda name: name not in index):
         values = table[name].to_numpy()
+        if names_channels(name, values.dtype == object):
+            require_one_channel(path, name, table[name].drop_null().unique().to_pylist())
         if values.dtype.kind in "biufMm" and values.size:
             unnamed = name.startswith("__index_level")
             columns.append(Column(parse_heading("index" if unnamed else name), values))
@@ -179,12 +187,13 @@ def read_hdf5(path: Path) -> Recording:
 
 
 def _walk(name: str, node: Any, unread: set[Any]) -> Iterator[Item]:
-    """What an HDF5 node holds. Each of the file's own nodes is read once, which ends any loop."""
+    """What an HDF5 node holds. One that leads to others is followed once, which ends any loop."""
     import h5py
 
     if node not in unread:
         return
-    unread.remove(node)
+    if not isinstance(node, h5py.Dataset) or node.dtype == object:
+        unread.remove(node)
     attributes = dict(node.attrs)
     kind = _text(attributes.get("MATLAB_class", ""))
     if kind and (not kind.startswith(_MATLAB_PLAIN) or "MATLAB_sparse" in attributes):

@@ -73,10 +73,12 @@ class Captures:
         if time is None or not interval or not pick.clock.jumps or self.options.period:
             return pick
         jumps = np.array(pick.clock.jumps)
-        lost = np.round((time[jumps] - time[jumps - 1]) / interval).astype(int) - 1
-        if lost.min() < 1 or lost.sum() > time.size:
+        lost = np.round((time[jumps] - time[jumps - 1]) / interval) - 1
+        if not (lost.min() >= 1 and lost.sum() <= time.size):
             return pick
-        values = np.insert(pick.values * 1.0, jumps.repeat(lost), np.nan, self._along(pick))
+        values = np.insert(
+            pick.values * 1.0, jumps.repeat(lost.astype(int)), np.nan, self._along(pick)
+        )
         return replace(pick, values=values, clock=Clock(interval, pick.clock.start), rows=None)
 
     def _needs_resampling(self, pick: Pick) -> bool:

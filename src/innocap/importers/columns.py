@@ -8,12 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
+from innocap.errors import InputError
 from innocap.importers.labels import Heading, Unit
 from innocap.importers.recording import Channel, Recording, unused
 from innocap.importers.timebase import Array, Clock, fit_clock, is_rounded
 
 _PROBED = 2000
 """Steps that are looked at, to tell whether a column runs one way."""
+_TRIAL = r"(trial|run|rep|repeat|repetition|segment|sweep|shot)([ _]?(id|no|number|index))?"
+_MOST_INTERLEAVED = 64
+_DAY = 86_400
+_UNIX_DATES = (0.95e9, 2.5e9)
+_SERIAL_DATES = (36_526, 54_789)
+"""The years 2000 to 2050, in Unix seconds and as a spreadsheet counts days."""
 _FEWEST_TIMES = 8
 """Different values in a column that is taken for time although no heading says so."""
 
@@ -38,7 +45,7 @@ class _Axis:
 
 def timed(columns: Sequence[Column], notes: list[str]) -> list[Column]:
     """The columns that are channels, each with the clock of its own time axis, in order of time."""
-    columns = [_in_seconds(column) for column in columns]
+    columns = _by_trial([_in_seconds(column) for column in columns])
     axes: list[_Axis] = []
     for place, column in enumerate(columns):
         twin = not column.heading.name and any(_same(column, axis.column) for axis in axes)
@@ -91,12 +98,47 @@ def _in_seconds(column: Column) -> Column:
     )
 
 
+def _by_trial(columns: list[Column]) -> list[Column]:
+    """A column that numbers the trials begins a segment of the others wherever it moves on."""
+    for numbers in (c.values for c in columns if re.fullmatch(_TRIAL, c.heading.name, re.I)):
+        if numbers.ndim > 1 or numbers.dtype.kind not in "iuf" or (numbers % 1).any():
+            continue
+        starts = np.flatnonzero(numbers[1:] != numbers[:-1]) + 1
+        if 0 < starts.size < numbers.size / 2 and (numbers[starts] > numbers[starts - 1]).all():
+            segments = tuple(starts.tolist())
+            return [
+                replace(c, clock=replace(c.clock, segments=segments))
+                if len(c.values) == numbers.size
+                else c
+                for c in columns
+            ]
+    return columns
+
+
+def names_channels(heading: str, worded: bool) -> bool:
+    """Whether a column with this heading may say, for each row, which channel it is from."""
+    words = "|ch|name|variable|signal|sensor|field|quantity|parameter|measurement|tag"
+    return bool(
+        re.fullmatch(rf"(chan|channel{words if worded else ''})([ _]?(id|name))?", heading, re.I)
+    )
+
+
+def require_one_channel(where: object, heading: str, labels: Sequence[object]) -> None:
+    """Refuse a long table, whose one column of values holds several channels in turn."""
+    if 1 < len(labels) <= _MOST_INTERLEAVED:
+        raise InputError(
+            f"{where} has a row for each reading of each channel ({heading} is {labels[0]}, "
+            f"{labels[1]}, ...); save a column for each channel, as pandas.pivot makes"
+        )
+
+
 def _same(one: Column, other: Column) -> bool:
     return np.array_equal(one.values, other.values)
 
 
 def _is_axis(column: Column, first: bool) -> bool:
-    heading, values = column.heading, column.values
+    """Whether a column is times or row numbers. The vaguer its name, the more it must show."""
+    heading, values, stated = column.heading, column.values, column.clock.interval
     if values.ndim > 1 or values.dtype.kind in "bc":
         return False
     if heading.says_time:
@@ -104,29 +146,34 @@ def _is_axis(column: Column, first: bool) -> bool:
     if heading.unit:
         repeated = heading.spells_seconds and _runs_one_way(values) and _is_even(values)
         return heading.in_seconds and (repeated or (first and _runs_one_way(values)))
-    if not (first or (heading.may_count and heading.name)) or not _runs_one_way(values):
+    placed = first or (heading.may_count and heading.name)
+    if not placed or heading.has_unknown_unit or not _runs_one_way(values):
         return False
-    if heading.leaf.lower() == "t":
+    if heading.leaf == "t":
         return True
     head = values[:_PROBED].astype(float)
-    whole = (head % 1 == 0).all()
-    if (whole and (np.diff(head) == 0).any()) or "(" in heading.name or "[" in heading.name:
+    steps, whole = np.diff(head), not (head % 1).any()
+    if (whole and not steps.all()) or np.sum(steps < 0) > np.sum(steps > 0):
         return False
-    if column.clock.interval and np.allclose(np.diff(head[:9]), column.clock.interval, 0.01, 0):
+    if stated and np.allclose(steps[:_FEWEST_TIMES], stated, rtol=0.01, atol=0):
         return True
     varied = np.unique(values[:: 1 + values.size // _PROBED]).size >= _FEWEST_TIMES
     if not heading.may_count:
         return varied and not whole and is_rounded(values) and _is_even(values)
-    if not heading.name and varied and not column.clock.interval and head[-1] > head[0]:
-        return True
-    return (varied or bool(np.diff(head).all())) and _is_even(values)
+    if not heading.name and varied and not stated and steps.all():
+        # A simulator doubles its step, or cuts it, at a stroke. A signal that rises does neither.
+        if np.sum(np.abs(np.diff(np.log2(np.abs(steps)))) > 0.9) > 2:
+            return True
+        return fit_clock(values).spacing != "uneven"
+    return (varied or bool(steps.all())) and _is_even(values)
 
 
 def _hints_at_time(column: Column) -> bool:
     heading = column.heading
-    named = re.search(r"(^|[\W_])(time|elapsed)($|[\W_])", heading.leaf, re.I) and not heading.unit
+    named = re.search(r"(^|[\W_])(time|elapsed)($|[\W_])", heading.leaf, re.I)
+    timelike = heading.in_seconds or (named and not heading.unit and not heading.has_unknown_unit)
     plain = column.values.ndim == 1 and column.values.dtype.kind in "iuf"
-    return bool(named or heading.in_seconds) and plain and _runs_one_way(column.values)
+    return bool(timelike) and plain and _runs_one_way(column.values)
 
 
 def _runs_one_way(values: Array) -> bool:
@@ -168,7 +215,24 @@ def _axis(place: int, column: Column) -> _Axis:
     if heading.in_seconds or stated.interval:
         return _Axis(place, column, clock)
     which = repr(heading.name) if heading.name else "the rising first column"
-    return _Axis(place, column, clock, f"{which} has no unit, and is taken as time in seconds")
+    if not (calendar := _calendar(clock)):
+        return _Axis(place, column, clock, f"{which} has no unit, and is taken as time in seconds")
+    unit, seconds = calendar
+    clock = fit_clock((column.values - column.values[0]) * seconds, None, stated.segments)
+    return _Axis(place, column, clock, f"{which} has no unit, and is taken as dates in {unit}")
+
+
+def _calendar(clock: Clock) -> tuple[str, float] | None:
+    """The unit, and its seconds, of times so large that they must be dates of this century."""
+    if not (clock.interval and clock.start):
+        return None
+    for unit, seconds in {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}.items():
+        if _UNIX_DATES[0] < clock.start * seconds < _UNIX_DATES[1]:
+            return unit, seconds
+    # A spreadsheet's dates look like seconds since midnight, but their step is round only in days.
+    plain, daily = (abs(float(f"{x:.2g}") / x - 1) for x in (clock.interval, clock.interval * _DAY))
+    dated = _SERIAL_DATES[0] < clock.start < _SERIAL_DATES[1] and daily < min(1e-3, plain / 10)
+    return ("days", _DAY) if dated else None
 
 
 def _claim(axis: _Axis, column: Column, place: int) -> tuple[bool, int, bool, int]:
@@ -184,6 +248,9 @@ def _on_axis(column: Column, axis: _Axis) -> Column:
     clock, values = axis.clock, column.values
     if clock.backwards:
         values = np.flip(values, values.shape.index(axis.column.values.size))
+    if clock.time is not None and values.ndim == 1 and np.isnan(clock.time[-1]):
+        untimed = np.flatnonzero(np.isnan(clock.time) & ~np.isnan(values))
+        clock = replace(clock, jumps=(*clock.jumps, *untimed[:1].tolist()))
     if clock.time is None and column.clock.interval:
         clock = replace(clock, interval=column.clock.interval, start=column.clock.start)
     return replace(column, values=values, clock=clock)

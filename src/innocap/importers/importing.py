@@ -204,6 +204,9 @@ class _Import:
         facts.append(("trials", shape))
         facts += [("checked", text) for text in self._checks()]
         facts += [("note", text) for text in self._notes()]
+        if self.left_out.size:  # Results say this by themselves, so it is not among the notes.
+            lacking = f"some trial lacks {counted(self.left_out.size, 'step')}"
+            facts.append(("left out", f"{lacking}: {listing(self.left_out.tolist(), 8)}"))
         facts.append(("wrote", str(out)))
         shifts = tuple(timing.shift for timing in self.timings)
         return Imported(
@@ -245,11 +248,6 @@ class _Import:
             )
         if trimmed := self.trials.trimmed:
             notes.append(f"cut up to {counted(trimmed, 'sample')} off records, to equal lengths")
-        if self.left_out.size:
-            notes.append(
-                f"left {self.left_out.size:,} of {steps.count:,} steps out of every trial, since "
-                f"some trial lacks them: {listing(self.left_out.tolist(), 8)}"
-            )
         if len(set(self.counts.values())) > 1:
             notes.append(
                 f"the inputs have unequal numbers of trials: {listing([*self.counts.values()])}"

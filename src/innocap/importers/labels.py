@@ -21,7 +21,10 @@ _UNIT_IN_HEADING = [
     r"(?P<name>ch\d+)(?P<unit>m?v)",
     rf"(?P<name>(?P<unit>{_EXACT}|\w{{3,}}))",
 ]
-_TIME = r"(time|zeit|temps|tiempo|tempo)([ _]?(tags|stamp|axis|values?)\b.*)?|x.?(axis|value)"
+_TIME = (
+    r"(time|zeit|temps|tiempo|tempo)([ _]?(tags|stamp|axis|values?)\b.*)?|times|tout"
+    r"|x.?(axis|value)"
+)
 _COUNTER = r"[txn#]|index|samples?|sequence|nr|no\.?|"
 
 _INTERVAL = (
@@ -65,6 +68,10 @@ class Heading:
     @property
     def in_seconds(self) -> bool:
         return self.unit is not None and self.unit.symbol == "s"
+
+    @property
+    def has_unknown_unit(self) -> bool:
+        return not self.unit and bool(re.search(r"[(\[]", self.leaf))
 
     @property
     def says_time(self) -> bool:

@@ -134,7 +134,8 @@ def _header(above: Sequence[str], dialect: Dialect, columns: Sequence[int]) -> l
     while lines[1:] and is_comment(lines[-1]):
         plain_above = not is_comment(lines[-2]) and len(dialect.split(lines[-2])) > columns[-1] > 0
         narrow = dialect.separator != " " and len(dialect.split(lines[-1])) <= columns[-1]
-        remark = plain_above and dialect.separator not in lines[-1].strip(" ,;\t")
+        cells = dialect.split(lines[-1].strip(" ,;\t#%/"))
+        remark = plain_above and len(cells) != len(dialect.split(lines[-2].strip(" ,;\t")))
         if not (begins_segment(lines[-1]) or narrow or remark):
             break
         lines.pop()
@@ -203,7 +204,7 @@ def _may_name(line: str, dialect: Dialect, columns: Sequence[int], where: str) -
     stated = is_setting(row[0]) and holds_numbers(row, dialect, [1])
     cells = [row[n] for n in columns if n < len(row)]
     dated = cells and 0 not in columns and all(re.match(r"\d+[:/]\d+[:/]\d", c) for c in cells)
-    if stated or dated or re.search(r"[:=]\s*\d", row[0]):
+    if stated or dated or re.match(r"\D.*[:=]\s*\d", row[0]):
         return False
     # Channels may be called 1, 2, 3, but then the first cell is a word or empty.
     numbered = not resembles_number(row[0]) or _counts_from_zero(row)

@@ -1,7 +1,7 @@
 """Read a table's block of numbers with Arrow, and say by line what is wrong with it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +17,10 @@ _OVER_RANGE = 9.9e37
 """SCPI instruments write 9.9e37 for infinity, and 9.91e37 for a sample with no value."""
 _WIDEST = 1000
 """Columns. Past this, Arrow is no faster than reading line by line."""
+_SLAB_BYTES = 2**24
+_LONGEST_ROW = 2**18
+_SUMMARY = r"(?i:(grand )?total|sum|summe|mean|average|avg|std|stdev|min|max)\b"
+"""How the rows begin that a spreadsheet puts under a table."""
 _TAIL_BYTES = 2**15
 _FEWEST_COMPARED = 5
 
@@ -39,12 +43,16 @@ def read_rows(layout: Layout, worded: Sequence[int] = ()) -> Block:
     import pyarrow as pa
 
     block = None
-    # A comment could pass for a row whose first cell is text.
-    commented = 0 not in layout.columns and any(map(begins_segment, layout.above[-1:]))
-    if layout.width <= _WIDEST and not commented:
+    with layout.open() as file:
+        file.seek(max(layout.offset, file.size() - _TAIL_BYTES))
+        tail: bytes = file.read()
+    # Arrow would take a comment or a total for a row whose first cell is text.
+    last = map(decode, tail.splitlines()[-_FEWEST_COMPARED:])
+    odd = any(map(begins_segment, layout.above[-1:])) or any(_sums_up(layout, x) for x in last)
+    if layout.width <= _WIDEST and not odd:
         with suppress(pa.ArrowInvalid), layout.open() as file:
             block = _parse(layout, file, worded)
-    unended = _check_last_line(layout)
+    unended = _check_last_line(layout, tail)
     block = block or _Lines(layout).block(worded)
     block.notes += unended
     values = block.values
@@ -62,14 +70,18 @@ def line_of(layout: Layout, row: int) -> int:
     return len(layout.above) + 1 + int(np.flatnonzero(_Lines(layout).held)[row])
 
 
+def _sums_up(layout: Layout, line: str) -> bool:
+    labelled = layout.first_rows[0][0][:1].isalpha()
+    return not labelled and bool(re.match(_SUMMARY, line.lstrip('" ')))
+
+
 def _parse(layout: Layout, source: Any, worded: Sequence[int]) -> Block:
     """Lines that are all alike. Any other line is an ArrowInvalid."""
     import pyarrow as pa
     from pyarrow import csv
 
     numbers, words = list(map(str, layout.columns)), list(map(str, worded))
-    table = csv.read_csv(
-        source,
+    options = (
         csv.ReadOptions(column_names=list(map(str, range(layout.cells)))),
         csv.ParseOptions(delimiter=layout.dialect.separator, quote_char=layout.quoted and '"'),
         csv.ConvertOptions(
@@ -79,13 +91,32 @@ def _parse(layout: Layout, source: Any, worded: Sequence[int]) -> Block:
             decimal_point=layout.dialect.decimal,
         ),
     )
-    # Going by way of a tensor keeps Arrow from importing pandas.
-    values, filled = np.empty((len(numbers), table.num_rows)), 0
-    for batch in filter(len, table.select(numbers).to_batches()):
-        tensor = batch.to_tensor(null_to_nan=True, row_major=False)
-        values[:, filled : filled + len(batch)] = tensor.to_numpy().T
-        filled += len(batch)
-    return Block(values, [table[name] for name in words])
+    values, filled, texts, begin = np.empty((len(numbers), 0)), 0, [], source.tell()
+    for slab in _slabs(source):
+        table = csv.read_csv(pa.BufferReader(slab), *options)
+        texts.append(table.select(words))
+        if (rows := filled + table.num_rows) > values.shape[1]:
+            # Room for the rest, at this many rows a byte, saves joining the slabs later.
+            left = (source.size() - source.tell()) / (source.tell() - begin)
+            values, old = np.empty((len(numbers), int(rows * (1 + 1.25 * left)))), values
+            values[:, :filled] = old[:, :filled]
+        # Going by way of a tensor keeps Arrow from importing pandas.
+        for batch in filter(len, table.select(numbers).to_batches()):
+            tensor = batch.to_tensor(null_to_nan=True, row_major=False)
+            values[:, filled : filled + len(batch)] = tensor.to_numpy().T
+            filled += len(batch)
+    return Block(values[:, :filled], pa.concat_tables(texts).columns)
+
+
+def _slabs(source: Any) -> Iterator[Any]:
+    """A stream in buffers of whole lines, so that Arrow's copy of the numbers stays small."""
+    while (slab := source.read_buffer(_SLAB_BYTES)).size:
+        if source.tell() < source.size():
+            tail = slab[-_LONGEST_ROW:].to_pybytes()
+            spare = len(tail) - 1 - max(tail.rfind(b"\n"), tail.rfind(b"\r"))
+            source.seek(-spare, 1)
+            slab = slab[: slab.size - spare]
+        yield slab
 
 
 class _Lines:
@@ -110,6 +141,8 @@ class _Lines:
             row = layout.dialect.split(text)
             if begins_segment(text):
                 self._markers.append(n)
+            elif _sums_up(layout, text):
+                self._text = self._text or (line, row[0])
             elif text.strip() and self._is_samples(row, line, is_comment(text)):
                 self._odd[n] = row, self._values(row, line)
             if self._regular[n + 1 : n + 2].any():
@@ -219,7 +252,7 @@ def _regular_lines(layout: Layout) -> tuple[Any, Array]:
     words = f'(?:[^{separator}"]*|"[^"]*")'
     cells = (number if n in columns else pad if n in blank else words for n in range(layout.cells))
     matches = compute.match_substring_regex(lines, f"^{separator.join(cells)}\\s*$")
-    comments = compute.match_substring_regex(lines, r'^[\s"]*(#\D|%|//|Step Info)')
+    comments = compute.match_substring_regex(lines, rf'^[\s"]*(#\D|%|//|Step I|{_SUMMARY})')
     return lines, np.array(compute.and_not(matches, comments))
 
 
@@ -231,15 +264,13 @@ def _joined(lines: Any) -> Any:
     return pa.BufferReader(text[: np.frombuffer(offsets, np.int64)[len(lines)]])
 
 
-def _check_last_line(layout: Layout) -> list[str]:
+def _check_last_line(layout: Layout, tail: bytes) -> list[str]:
     """Refuse a file that stops inside a row: what is left of a number reads as another number.
 
     Where that cannot be told either way, there is a note.
     """
-    with layout.open() as file:
-        file.seek(max(layout.offset, file.size() - _TAIL_BYTES))
-        if (tail := file.read()).endswith((b"\n", b"\r")):
-            return []
+    if tail.endswith((b"\n", b"\r")):
+        return []
     rows = [layout.dialect.split(decode(line)) for line in tail.splitlines()[1:]]
     cut = _is_cut(rows, layout) if rows else False
     if cut:

@@ -2,6 +2,7 @@
 
 import bz2
 import csv
+import datetime
 import gzip
 import io
 import lzma
@@ -16,7 +17,13 @@ import numpy as np
 
 from innocap.errors import InputError
 from innocap.importers import dates
-from innocap.importers.columns import Column, recording_of, timed
+from innocap.importers.columns import (
+    Column,
+    names_channels,
+    recording_of,
+    require_one_channel,
+    timed,
+)
 from innocap.importers.headings import header_rows, headings, read_metadata
 from innocap.importers.labels import (
     SOURCE,
@@ -113,6 +120,8 @@ def read_workbook(path: Path) -> Recording:
 
 
 def _cell_text(cell: object) -> str:
+    if type(cell) is datetime.date:  # The library's form for any time that falls on midnight.
+        return f"{cell} 00:00:00"
     return " ".join(str(cell).split()).removesuffix(".0" if isinstance(cell, float) else "")
 
 
@@ -125,7 +134,18 @@ def _read(path: Path, text: Text) -> Recording:
     found = headings(layout, names, units)
     has_time = any(heading.says_time or heading.in_seconds for heading in found)
     stamped = [] if has_time or metadata.interval else dates.stamp_cells(layout)
-    block = read_rows(layout, stamped)
+    labels = [
+        n
+        for n, name in enumerate(names[: layout.cells])
+        if names_channels(name, n not in layout.columns)
+    ]
+    block = read_rows(layout, stamped + [n for n in labels if n not in layout.columns])
+    for n in labels[::-1]:
+        if n in layout.columns:
+            distinct = np.unique(block.values[layout.columns.index(n)]).tolist()
+        else:
+            distinct = block.words.pop().unique().to_pylist()
+        require_one_channel(text.name, names[n], [x for x in distinct if x == x and x != ""])
     values, notes = block.values, block.notes
     if not names and len(values) > max(values.shape[1], _MOST_UNNAMED):
         return recording_of(

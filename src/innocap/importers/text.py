@@ -24,6 +24,8 @@ _LIKE_A_NUMBER = re.compile(
 _MARKER = re.compile(
     r"(trial|run|repeat|repetition|segment|sweep|shot|capture|acquisition)\W*\d+", re.I
 )
+_MINUS = "\N{MINUS SIGN}"
+"""Which some languages' settings write for the hyphen."""
 HEAD_BYTES = 2**20
 LONGEST_LINE = 2**23
 
@@ -46,8 +48,11 @@ class Text:
         with path.open("rb") if data is None else io.BytesIO(data) as file:
             head = file.read(HEAD_BYTES) + file.readline(LONGEST_LINE)
             head += file.read(len(head) % 2)  # UTF-16 comes in pairs of bytes.
-            if not head.isascii() and (encoding := _encoding(head)) != "utf_8":
-                data = (head + file.read()).decode(encoding, "replace").encode()
+            encoding = "utf_8" if head.isascii() else _encoding(head)
+            if encoding != "utf_8" or _MINUS.encode() in head:
+                data = (
+                    (head + file.read()).decode(encoding, "replace").replace(_MINUS, "-").encode()
+                )
         if data is None:
             return cls(str(path), partial(pa.OSFile, str(path)))
         copy = pa.BufferOutputStream()
@@ -105,8 +110,10 @@ def best_dialects(lines: Sequence[str]) -> list[Dialect]:
     Oddly written numbers count too, so that they are refused and not read in pieces.
     """
     text = "".join(lines)
-    # Beside another separator, the space in 1 234 marks thousands.
+    # Beside another separator, a space marks thousands, or stands in a date or before a unit.
     grouped = re.search(r"\d \d{3}\b", text) and re.search(r"[\t;]|\.\d+,", text)
+    inner = r"[a-z] \d+,? \d+ \d\d?:\d\d[\d:.]*( [AP]M)?[,;\t]|\d \w?[VAs][;\t]"
+    grouped = grouped or re.search(inner, text[:500])
     scores = {}
     for separator in [",", *(mark for mark in "\t;|" if mark in text), *([] if grouped else " ")]:
         cells = [cell for line in lines for cell in Dialect(separator, ".").split(line)]
@@ -134,6 +141,8 @@ def resembles_number(cell: str) -> bool:
 
 def is_comment(line: str) -> bool:
     """A spreadsheet's #N/A is none, and neither is a first cell such as #1."""
+    if line[:1] in "0123456789+-" and line[1:2] != "-":  # Most lines, and quick to tell.
+        return False
     return bool(re.match(r"[\s\"]*(%|//|#(?!\d|[A-Z/0]+[!?]|N/A))", line)) or begins_segment(line)
 
 

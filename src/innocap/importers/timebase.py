@@ -21,6 +21,8 @@ _WANDER = 0.25
 """Intervals by which an even time axis may stray from its line, beyond its rounding."""
 _STEP_SPREAD = 0.1
 """Intervals by which its steps may differ, likewise."""
+_EXACT = 1e-6
+"""Steps that differ by less than this share need no fit."""
 _MOSTLY = 0.9
 
 
@@ -121,6 +123,8 @@ def _fit_segment(time: Array, stated: float | None, low: float, high: float) -> 
     mean = (time[-1] - time[0]) / max(1, time.size - 1)
     if low == high == 0:
         return clock
+    if high - low < _EXACT * mean:
+        return replace(clock, interval=_roundest(mean, (high - low) / time.size))
     index = _spread(time.size)
     rounding = _rounding(time[index])
     # Digits that hide several steps may have been cut off rather than rounded.
