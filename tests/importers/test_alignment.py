@@ -9,7 +9,7 @@ import innocap
 from innocap import estimate, open_run
 from innocap.errors import InputError
 from innocap.importers import import_recordings
-from innocap.signals.delay import find_delay
+from innocap.signals.delay import find_delay, find_delay_and_ratio
 from innocap.signals.filters import lowpass
 from innocap.signals.readout import readouts
 
@@ -186,3 +186,12 @@ def test_a_clock_that_runs_at_another_speed_is_corrected(tmp_path, band, ppm):
     assert [record.ratio for record in point.records] == pytest.approx(ratios, abs=3e-6)
     assert point.records[3].ratio == 1
     assert estimate(x).c_i == pytest.approx(0.01 / (0.01 + u[0].var()), rel=0.03)
+
+
+@pytest.mark.parametrize("centre", [500, 1500])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_lone_pulse_gives_a_shift_and_no_ratio(seed, centre):
+    noise = np.random.default_rng(seed).normal(0, 0.02, (2, N.size))
+    first, second = np.exp(-(((N - [[centre], [centre + 12.5]]) / 20) ** 2)) + noise
+    found = find_delay_and_ratio(first, second)
+    assert (found.shift, found.ratio) == (pytest.approx(12.5, abs=1), 1)

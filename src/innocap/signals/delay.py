@@ -19,11 +19,13 @@ _PER_SAMPLE = 1e-5
 _MOST_MOVES = 20
 _SETTLED = 1e-3
 """Samples."""
+_LEAST_SLIP = 0.02
+"""Samples over a whole record. Clocks that part by less count as one."""
 _MOST_RATIO_ERROR = 0.03
-_MOST_POLISHES = 8
+_MOST_POLISHES = 16
 _SURE_MATCH = 0.98
-_SIGNIFICANT = 25
-"""Of F, for the one further parameter that a ratio is."""
+_LEAST_HALF_MATCH = 0.3
+_SIGMAS = 4
 
 
 @dataclass(frozen=True)
@@ -99,14 +101,17 @@ def _better(template: Array, record: Array, best: Delay, guess: Delay) -> Delay:
         if abs(guess.ratio - 1) > _MOST_RATIO_ERROR or len(shared) < 2 * SHORTEST:
             return best
         expected, seen = (np.array_split(x, 2) for x in _paired(template, record, guess, shared))
-        early, late = (_best_near(expected[half], seen[half], 0).shift for half in (0, 1))
-        if max(abs(early), abs(late)) < _SETTLED:
-            break
+        halves = [_best_near(expected[half], seen[half], 0) for half in (0, 1)]
+        early, late = (half.shift for half in halves)
         slope = (late - early) / (len(shared) / 2)
         at_zero = early - slope * (shared.start + len(shared) / 4)
         shift, ratio = guess.shift + guess.ratio * at_zero, guess.ratio * (1 + slope)
         guess = replace(guess, shift=shift, ratio=ratio)
-    if guess is best or abs(guess.ratio - best.ratio) * len(template) < 10 * _SETTLED:
+        if max(abs(early), abs(late)) < _LEAST_SLIP:
+            break
+    slip = abs(guess.ratio - best.ratio) * len(template)
+    # A half that holds only noise, as beside a lone pulse, says nothing of the ratio.
+    if slip < _LEAST_SLIP or min(half.match for half in halves) < _LEAST_HALF_MATCH:
         return best
     own, other = _overlap(template, record, guess), _overlap(template, record, best)
     shared = range(max(own.start, other.start), min(own.stop, other.stop))
@@ -116,8 +121,9 @@ def _better(template: Array, record: Array, best: Delay, guess: Delay) -> Delay:
     else:
         old = float(np.corrcoef(*_paired(template, record, best, shared))[0, 1])
     new = float(np.corrcoef(*_paired(template, record, guess, shared))[0, 1])
-    clearly = new > old and len(shared) * (new**2 - old**2) > _SIGNIFICANT * (1 - new**2)
-    return replace(guess, match=new) if clearly else best
+    # By chance a further parameter gains a little, and so does pairing the noises anew.
+    chance = _SIGMAS**2 / len(shared) + _SIGMAS * min(slip, 1) / np.sqrt(len(shared))
+    return replace(guess, match=new) if new - old > chance * (1 - new) else best
 
 
 def _overlap(template: Array, record: Array, delay: Delay) -> range:
