@@ -74,11 +74,13 @@ class Differences:
             return 0.0, 0.0
         # Trials that differ in several independent ways give more degrees of freedom.
         dof = contrasts * np.trace(alike) ** 2 / size
-        least, most = (
-            gamma / np.maximum(1 + (dof / special.chdtri(dof, p) - 1) * self.power, gamma + 1e-12)
-            for p in (TAILS[1], 1 - TAILS[0])
-        )
-        return float(np.sum(least - gamma)), float(np.sum(gamma - most))
+        least, most = (dof / special.chdtri(dof, p) for p in (TAILS[1], 1 - TAILS[0]))
+        # If the differences are no ramp, S is also short by what `offsets_restored` holds back.
+        short = self.power / ((contrasts + 1) * (contrasts + 2))
+        rest = np.maximum(1 - gamma + (least - 1) * self.power, 0)
+        highest = (gamma + short) / (gamma + short + rest + 1e-300)
+        lowest = gamma / (1 + (most - 1) * self.power)
+        return float(np.sum(highest - gamma)), float(np.sum(gamma - lowest))
 
 
 def inner_waves(fit: Fit) -> Array:
@@ -121,7 +123,8 @@ def trial_arms(
         cells -= cells.mean(axis=1, keepdims=True)
     error = excess_error(groups, waves @ cells, groups.size - 1)
     # and the mean of the trials' gains enters S, multiplied by the signal.
-    pull = shares.pull(shares.noise)
+    signal = np.minimum(gamma / np.maximum(1 - (1 - table.mean_leak) * noisiness, 1e-12), 1)
+    pull = shares.whitener * (noisiness * signal) @ shares.whitener.T
     linear = dot(table.cross, np.column_stack([pull, -pull @ shares.level.value[0]]))
     linear *= 2 * math.sqrt(table.leak.sum() / count) / steps
     folds = fit.inputs.sums(linear)
