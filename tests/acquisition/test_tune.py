@@ -104,6 +104,7 @@ def test_a_resonance_is_found_across_any_element(decade, sharpness, order):
         (two_modes(mode(3e3, 10), mode(7e3, 10)), (2180, 7960), 10 / (np.pi * 3e3)),
         (two_modes(mode(5e3, 20), mode(5.5e3, 20), -1), (4690, 5800), 20 / (np.pi * 5e3)),
         (first_order(1e3) | {"simulation.hum": 0.02}, (0, 3e3), 1 / (2 * np.pi * 1e3)),
+        (first_order(1e3, [30]), (0, 3e3), 1 / (2 * np.pi * 1e3)),
         (first_order(5), (0, 15), 1 / (2 * np.pi * 5)),
         ({"circuit.resistance": 5e3}, (0, 950), 5050 * 100e-9),
     ],
@@ -193,7 +194,7 @@ RLC = {"kind": "rlc", "inductance": 10e-3, "capacitance": 100e-9}
     ("options", "circuit", "resonates"),
     [
         ([], None, True),
-        (["--ni"], DUFFING | {"beta": -3}, True),
+        (["--ni"], DUFFING | {"quality": 1, "beta": -3}, True),
         ([], DUFFING | {"resonance": 400, "beta": 0.5}, True),
         (["--ni"], two_modes(mode(3e3, 3), mode(7e3, 3))["circuit"], False),
         (["--ni"], RLC | {"resistance": 1e3}, False),

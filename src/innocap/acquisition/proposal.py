@@ -59,6 +59,9 @@ def of_resonance(small: Resonance, beta: float) -> Behaviour:
     band = tuple(frequency * (math.hypot(1, half_width) + side * half_width) for side in (-1, 1))
     # This swing moves the resonance by half a linewidth: nonlinear, but not yet bistable.
     swing = math.sqrt(4 / (3 * abs(beta) * max(quality, 10))) if beta else _LINEAR_SWING
+    if beta < 0 and quality < 4:
+        # So broad a resonance passes much noise, which would throw the spring out of its well.
+        swing *= math.sqrt(quality / 4)
     return Behaviour(
         band=(band[0], band[1]),
         gain=small.gain,

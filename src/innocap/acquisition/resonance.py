@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, minimize_scalar
 
 from innocap.signals.fir import Array
 
@@ -124,12 +124,18 @@ def search(spectra: Spectra) -> Resonance | None:
     guesses = np.geomspace(low, high, 60)
     misfits = [np.linalg.norm(_project(spectra, guess, 5, False)[1]) for guess in guesses]
     found = fit(spectra, guesses[np.argmin(misfits)], 5).best
-    # A wire fits any resonance, whose poles the numerator then cancels, and hum fits one that
-    # rings by itself. A real one is driven by the source, and beats both together.
+    # A wire or a first-order filter fits a resonance whose poles the numerator then cancels, and
+    # hum fits one that rings by itself. A real one beats all three together.
     s, source = 1j * spectra.frequencies / found.frequency, spectra.source
     ringing = 1 / (s * s + s / found.quality + 1)
-    _, left = _solve([source, s * source, s * s * source, ringing, s * ringing], spectra)
-    stands_out = found.misfit < float(left @ left) / 2
+
+    def left_by_rivals(log_pole: float) -> float:
+        lag = 1 / (s + math.exp(log_pole))
+        terms = [source, s * source, s * s * source, lag * source, lag, ringing, s * ringing]
+        _, left = _solve(terms, spectra)
+        return float(left @ left)
+
+    stands_out = found.misfit < minimize_scalar(left_by_rivals, bounds=(-2, 2)).fun / 2
     inside = 4 * low < found.frequency < high
     rings = _QUALITIES[0] < found.quality < _QUALITIES[1]
     return found if stands_out and inside and rings else None

@@ -62,7 +62,7 @@ class Tuning:
     """Hz by which a steady tone moves the resonance, per V^2 of its peak on the readout."""
     levels: tuple[Level, ...]
     band: tuple[float, float]
-    """The lowest and highest frequency, in Hz, at which the gain is within 10 dB of `gain`."""
+    """In Hz, where the gain is 10 dB down: either side of the resonance, or of all that passes."""
     ring_down: float
     """Seconds in which the response falls by a factor of e."""
     noise_gain: float | None
