@@ -19,11 +19,11 @@ from innocap.capacity.arrays import Array, Samples, require_size
 from innocap.capacity.crossed import CrossedMoments
 from innocap.capacity.floor import without_floor
 from innocap.capacity.geometry import geometry
+from innocap.capacity.moments import one_blas_thread
 from innocap.capacity.sectors import innovation_sectors
 from innocap.capacity.split import Split
 from innocap.capacity.tasks import Responses, capacities_of, spell_tasks
 from innocap.capacity.tasks.request import checked, require_feasible
-from innocap.capacity.threads import one_blas_thread
 from innocap.errors import InputError, StoreError
 
 Report: TypeAlias = Callable[[float], object]

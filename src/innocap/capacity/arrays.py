@@ -151,9 +151,8 @@ def _stacked(items: list[Samples], name: str, ragged: bool) -> Samples:
     return padded
 
 
-def real_features(x: ArrayLike, name: str = "x") -> Samples:
-    """x with each complex entry of its last axis turned into two real ones: I, then Q."""
-    array = arranged(x, AXES, name)
+def real_features(array: Samples) -> Samples:
+    """The array with each complex entry of its last axis turned into two real ones: I, then Q."""
     if array.dtype.kind == "c":
         return np.ascontiguousarray(array).view(array.real.dtype)
     return array

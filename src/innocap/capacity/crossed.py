@@ -21,9 +21,13 @@ from innocap.capacity.arrays import (
     require_size,
     trimmed,
 )
-from innocap.capacity.drift import Fit
+from innocap.capacity.drift import SplitFit
 from innocap.capacity.intervals import (
     Interval,
+    Part,
+    Shares,
+    directions,
+    dot,
     excess_error,
     long_side,
     skewed,
@@ -40,11 +44,10 @@ from innocap.capacity.moments import (
     gram,
     most_blocks,
     most_columns,
+    one_blas_thread,
     pieces,
 )
-from innocap.capacity.shares import Part, Shares, directions, dot
 from innocap.capacity.split import Split, assembled, split_of
-from innocap.capacity.threads import one_blas_thread
 from innocap.errors import InputError
 
 FEWEST_STEPS = 6
@@ -133,15 +136,8 @@ class CrossedMoments:
         self.inputs += 1
         return recorded
 
-    def split(self) -> Split:
-        """C_ip and C_i. Repeats share their injected noise, so `estimate` would be biased here."""
-        return self.results()[0]
-
-    def parts(self) -> CrossedSplit:
-        return self.results()[1]
-
     def results(self) -> tuple[Split, CrossedSplit]:
-        """The rank split in two, and in four."""
+        """The rank split in two and in four. Repeats share noise, which would bias `estimate`."""
         inputs, records, repeats = self.inputs, len(self._record_sums), self._repeats
         _require_design(inputs, records, repeats)
         if (steps := self._record_sums.shape[1]) < FEWEST_STEPS:
@@ -209,7 +205,7 @@ class CrossedMoments:
         total = signal + noise + mixed + unrecorded
         parts = {"noise": noise, "mixed": mixed, "unrecorded": unrecorded}
         if heads._errors.aligned:
-            pooled = Fit.of(self._heads).shares
+            pooled = SplitFit.of(self._heads).shares
             parts = _without_turning(parts, pooled.total.value - pooled.noise.value, heads)
         level = Part.mean(self._means[:, -1:, :-1], steps * inputs)
         white = directions(total.value, self._level / inputs, self.eps)

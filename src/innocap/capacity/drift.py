@@ -13,9 +13,8 @@ import numpy as np
 from scipy import special
 
 from innocap.capacity.arrays import Array
-from innocap.capacity.intervals import STANDS_OUT
-from innocap.capacity.moments import Moments, Table
-from innocap.capacity.shares import Part, Shares, combine, directions
+from innocap.capacity.intervals import STANDS_OUT, Part, Shares, combine, directions
+from innocap.capacity.moments import BlockSums, Moments
 
 WAVES = 16
 """Independent errors that a test wants, from within all windows together or from between them."""
@@ -78,10 +77,10 @@ class Windows:
 
 
 @dataclass(frozen=True)
-class Fit:
+class SplitFit:
     """A table of sums and its shares, as recorded or with changes between inputs taken out."""
 
-    table: Table
+    table: BlockSums
     shares: Shares
     inputs: Windows
     """As fine as the table allows."""
@@ -89,7 +88,7 @@ class Fit:
     """(features,): of the readout as recorded."""
 
     @classmethod
-    def of(cls, moments: Moments) -> "Fit":
+    def of(cls, moments: Moments) -> "SplitFit":
         table = moments.table.used()
         total, noise, level = _parts(table)
         mean = moments.origin + level.value[0]
@@ -120,7 +119,7 @@ class Fit:
         )
         return windows if self._stands_out(between, within, terms=shares.rank) else None
 
-    def centred(self) -> "Fit":
+    def centred(self) -> "SplitFit":
         """As if each input's own mean had been taken off its trials."""
         if self.is_centred:
             return self
@@ -136,7 +135,7 @@ class Fit:
         centring = self._within * math.sqrt(self.inputs.count)
         return replace(self, table=table, shares=self.shares.changed(*_parts(table), centring))
 
-    def aligned(self, windows: Windows) -> "Fit":
+    def aligned(self, windows: Windows) -> "SplitFit":
         """As if a linear map had given each window of a centred fit the covariance of the whole.
 
         Such a map leaves a window's C_ip as it was, so the fit then gives the windows' mean C_ip.
@@ -192,7 +191,7 @@ class Fit:
         return bool((between.cumsum(axis=0) / waves > limit * within.sum(axis=0) + 1e-12).any())
 
 
-def _parts(table: Table) -> tuple[Part, Part, Part]:
+def _parts(table: BlockSums) -> tuple[Part, Part, Part]:
     """Sigma, N and the mean."""
     steps, leak = table.steps, table.mean_leak
     noise = Part.mean(table.noise.sum(axis=1), table.count.sum(axis=1))

@@ -7,9 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from innocap.capacity.arrays import Array, Samples, require_finite
-from innocap.capacity.intervals import Interval, corner, slow_waves, student, within_rank
+from innocap.capacity.intervals import (
+    Interval,
+    Part,
+    combine,
+    corner,
+    dot,
+    slow_waves,
+    student,
+    within_rank,
+)
 from innocap.capacity.moments import gram, most_blocks
-from innocap.capacity.shares import Part, combine, dot
 from innocap.capacity.split import Split
 from innocap.errors import InputError
 

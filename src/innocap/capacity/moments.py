@@ -7,17 +7,23 @@ inputs laid end to end, and its columns are groups of contrasts. Scatter down th
 error from finite length; scatter across the columns shows what varies from trial to trial.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, fields
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, reduce
 from itertools import groupby, islice
 from operator import length_hint
-from typing import NamedTuple, Self
+from threading import Lock
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from innocap.capacity.arrays import Array, Samples, precision
-from innocap.capacity.threads import spread
+
+Job = TypeVar("Job")
 
 CACHE = 2**17
 """Values worked on at a time."""
@@ -29,10 +35,15 @@ MOST_ROWS, LONG_TABLE = 2048, 2**18
 """Limits on the rows, and on the values of their matrices, of a table for many inputs."""
 FOLDS = 4
 """Products with the mean are the dearest, and are linear: contrasts are summed into this many."""
+MOST_THREADS = 8
+_limiting = Lock()
+"""The limit is the process's, so only one caller at a time may set and restore it."""
+_cores = ContextVar("cores", default=1)
+"""The threads that BLAS was allowed before this caller held it to one."""
 
 
 @dataclass
-class Table:
+class BlockSums:
     """Sums by block of time. With m the trial mean less an origin, followed by a 1:"""
 
     means: Array
@@ -67,10 +78,10 @@ class Table:
     def arrays(self) -> list[Array]:
         return [getattr(self, field.name) for field in fields(self)]
 
-    def used(self) -> "Table":
+    def used(self) -> "BlockSums":
         """Without the empty rows at the end."""
         rows = np.flatnonzero(self.leak)[-1] + 1
-        return Table(*(sums[:rows] for sums in self.arrays()))
+        return BlockSums(*(sums[:rows] for sums in self.arrays()))
 
 
 class Piece(NamedTuple):
@@ -124,7 +135,7 @@ class Moments:
         self._blocks = min(self._rows, _power_of_two(max(8, steps // 4)))
         self._halvings = 0
         """A row spans 2 ** halvings of the blocks that each input is cut into."""
-        self.table = Table.zeros(self._rows, 0, d)
+        self.table = BlockSums.zeros(self._rows, 0, d)
 
     def add(self, trials: Iterable[Samples], place: int | None = None) -> Array:
         """Take in the trials of one input, each (steps, features), and give their mean.
@@ -244,7 +255,7 @@ class Moments:
         old, (had_rows, had_columns) = self.table, self.table.count.shape
         if rows > had_rows or columns > had_columns:
             shape = max(rows, had_rows), max(columns, had_columns)
-            self.table = Table.zeros(*shape, len(self.origin))
+            self.table = BlockSums.zeros(*shape, len(self.origin))
             for new, sums in zip(self.table.arrays(), old.arrays(), strict=True):
                 new[tuple(map(slice, sums.shape))] = sums
 
@@ -293,6 +304,58 @@ def each_piece(work: Callable[[Piece], None], cut: Iterable[Piece]) -> None:
             work(piece)
 
     spread(in_turn, [list(group) for _, group in groupby(cut, lambda piece: piece.rows.start)])
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread, as `spread` does. Use it for the work between calls of that too.
+
+    After each product that it shares out, BLAS's threads spin for a while, on the very cores that
+    `spread` is about to use.
+    """
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    token = _cores.set(min((library.num_threads for library in _blas().lib_controllers), default=1))
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _cores.reset(token)
+        _limiting.release()
+
+
+def spread(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:
+    """Do independent jobs, on as many threads as BLAS is allowed (OMP_NUM_THREADS).
+
+    BLAS shares out each product among its threads, which gains nothing on small ones and is ten
+    times slower on a busy machine. So it is held to one thread, and whole jobs are shared out here.
+    """
+
+    def do(some: Sequence[Job]) -> None:
+        for job in some:
+            work(job)
+
+    if len(jobs) < 2:
+        do(jobs)
+        return
+    with one_blas_thread():
+        threads = min(_cores.get(), len(jobs), MOST_THREADS)
+        if threads == 1:
+            do(jobs)
+            return
+        with ThreadPoolExecutor(threads - 1) as pool:
+            # The context carries NumPy's error state.
+            shares = (jobs[i::threads] for i in range(1, threads))
+            others = [pool.submit(copy_context().run, do, some) for some in shares]
+            do(jobs[::threads])
+            for other in others:
+                other.result()
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @lru_cache(maxsize=64)

@@ -11,10 +11,19 @@ import numpy as np
 from scipy import special
 
 from innocap.capacity.arrays import Array
-from innocap.capacity.drift import SLACK, Fit
-from innocap.capacity.intervals import STANDS_OUT, Arms, excess_error, long_side, skewed, student
+from innocap.capacity.drift import SLACK, SplitFit
+from innocap.capacity.intervals import (
+    STANDS_OUT,
+    Arms,
+    Part,
+    combine,
+    dot,
+    excess_error,
+    long_side,
+    skewed,
+    student,
+)
 from innocap.capacity.moments import FOLDS
-from innocap.capacity.shares import Part, combine, dot
 
 TRIALS_DIFFER = 0.95
 """The test's quantile. It is lax, since two trials may by chance be nearly alike."""
@@ -37,7 +46,7 @@ class Differences:
     """(contrasts, rank, regressors): what it is in each contrast, or in each fold of them."""
 
     @classmethod
-    def find(cls, fit: Fit, waves: Array) -> "Differences | None":
+    def find(cls, fit: SplitFit, waves: Array) -> "Differences | None":
         """None, unless they stand out from the errors that `waves` give."""
         table, shares = fit.table, fit.shares
         spread = np.sqrt(np.maximum(1 - (1 - table.mean_leak) * shares.noisiness, 1e-6))
@@ -83,13 +92,13 @@ class Differences:
         return float(np.sum(highest - gamma)), float(np.sum(gamma - lowest))
 
 
-def inner_waves(fit: Fit) -> Array:
+def inner_waves(fit: SplitFit) -> Array:
     """Waves whose errors hold nothing of what differs between whole trials or inputs."""
     waves = fit.shares.waves
     return waves if fit.inputs.count == 1 else fit.inputs.within(len(waves))
 
 
-def offsets_restored(fit: Fit, inputs: int) -> Fit:
+def offsets_restored(fit: SplitFit, inputs: int) -> SplitFit:
     """The fit, with the part of the trials' offsets O that was taken from S twice put back.
 
     Centring takes O/K out of the trial mean, and so does subtracting N/K. Only O/(K + 1) goes
@@ -109,7 +118,7 @@ def offsets_restored(fit: Fit, inputs: int) -> Fit:
 
 
 def trial_arms(
-    fit: Fit, waves: Array, differences: Differences | None, noisiness: Array, contrasts: int
+    fit: SplitFit, waves: Array, differences: Differences | None, noisiness: Array, contrasts: int
 ) -> Arms:
     """The arms of C_i's interval, if whole trials differ; otherwise 0."""
     table, shares = fit.table, fit.shares

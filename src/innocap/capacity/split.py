@@ -8,11 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from innocap.capacity.arrays import Array, Samples, as_trials, require_finite, require_size, trimmed
-from innocap.capacity.drift import Fit
-from innocap.capacity.intervals import Arms, Interval, skewed, spell, student, within_rank
+from innocap.capacity.drift import SplitFit
+from innocap.capacity.intervals import (
+    Arms,
+    Interval,
+    ShareEstimate,
+    Shares,
+    combine,
+    skewed,
+    spell,
+    student,
+    within_rank,
+)
 from innocap.capacity.moments import Moments
 from innocap.capacity.repeats import Differences, inner_waves, offsets_restored, trial_arms
-from innocap.capacity.shares import Share, Shares, combine
 from innocap.errors import InputError
 
 LARGE_OFFSETS = 0.25
@@ -75,14 +84,6 @@ class Split:
     """What changes between inputs would have added to C_ip, had they been taken for signal."""
     left_out: str = ""
     """Which steps `trim` left out."""
-
-    @property
-    def noise_errors(self) -> Array:
-        return self._errors.noise
-
-    @property
-    def trial_half_width(self) -> float:
-        return max(self._errors.trials)
 
     @property
     def rank(self) -> int:
@@ -165,17 +166,13 @@ def estimate(x: ArrayLike, *, trim: bool = False) -> Split:
     as I and Q. With `trim`, steps that any trial lacks are left out of every trial.
     """
     if not trim:
-        return _measured(as_trials(x), keep_means=False)[1]
+        return means_and_split(as_trials(x), keep_means=False)[1]
     whole = trimmed(as_trials(x, ragged=True))
     return replace(estimate(whole.x), left_out=whole.left_out)
 
 
-def means_and_split(x: Samples) -> tuple[list[Array], Split]:
+def means_and_split(x: Samples, keep_means: bool = True) -> tuple[list[Array], Split]:
     """Each input's trial mean, and the split, from one pass over what `as_trials` gives."""
-    return _measured(x, keep_means=True)
-
-
-def _measured(x: Samples, keep_means: bool) -> tuple[list[Array], Split]:
     inputs, trials, steps, features = x.shape
     _require_repeats(trials - 1)
     require_size(inputs * steps, features)
@@ -191,7 +188,7 @@ def split_of(moments: Moments) -> Split:
     """The split of all that `moments` holds so far. Its cost does not grow with the data."""
     _require_repeats(moments.contrasts)
     require_size(int(moments.table.steps.sum()), len(moments.origin))
-    fit = pooled = Fit.of(moments)
+    fit = pooled = SplitFit.of(moments)
     if fit.levels_differ():
         fit = fit.centred()
     split = _split(fit, moments)
@@ -207,7 +204,7 @@ def split_of(moments: Moments) -> Split:
     return replace(split, drift=max(as_recorded - split.c_ip, 0.0))
 
 
-def _split(fit: Fit, moments: Moments) -> Split:
+def _split(fit: SplitFit, moments: Moments) -> Split:
     """The split of a fit, with the differences between whole trials taken into account."""
     waves, offsets = inner_waves(fit), fit.table.offsets.sum(axis=0) / fit.table.count.sum()
     steps = int(fit.table.steps.sum())
@@ -234,7 +231,7 @@ def _split(fit: Fit, moments: Moments) -> Split:
 
 def assembled(
     shares: Shares,
-    share: Share,
+    share: ShareEstimate,
     noisiness: Array,
     trial_arms: Arms,
     mean: Array,
@@ -271,7 +268,7 @@ def assembled(
     )
 
 
-def _steps_needed(shares: Shares, share: Share, steps: int) -> int | None:
+def _steps_needed(shares: Shares, share: ShareEstimate, steps: int) -> int | None:
     # A direction or two that drift, or hold a spike, are not mended by more steps.
     if (shares.loads > EASY_LOAD).sum() <= 2 or abs(share.left) <= share.half:
         return None

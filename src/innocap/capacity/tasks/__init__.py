@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from innocap.capacity.arrays import Array, as_symbols, as_trials, precision, trimmed
 from innocap.capacity.intervals import Interval, within_rank
+from innocap.capacity.moments import one_blas_thread
 from innocap.capacity.split import Split, means_and_split
 from innocap.capacity.tasks.automatic import Room
 from innocap.capacity.tasks.basis import Basis, joined, task_groups
@@ -27,7 +28,6 @@ from innocap.capacity.tasks.request import (
 )
 from innocap.capacity.tasks.result import ROUNDING, Listing, TaskCapacities
 from innocap.capacity.tasks.scoring import Fit, Scores, effective_rank
-from innocap.capacity.threads import one_blas_thread
 from innocap.errors import InputError
 
 __all__ = [

@@ -19,10 +19,9 @@ from innocap.capacity.arrays import (
     trimmed,
     whitener,
 )
-from innocap.capacity.moments import CACHE, centred, gram
-from innocap.capacity.shares import Part
+from innocap.capacity.intervals import Part
+from innocap.capacity.moments import CACHE, centred, gram, spread
 from innocap.capacity.tasks.basis import Factors, Group, Index
-from innocap.capacity.threads import spread
 from innocap.errors import InputError
 
 BLOCKS = 16
