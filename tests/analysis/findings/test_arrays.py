@@ -12,7 +12,6 @@ from innocap.analysis.selection import Selection, open_trials
 from innocap.store import Header, ReadoutSet, Record, RunWriter, Sampling
 
 SYMBOL_TIME = 1e-3
-TOO_SHORT = pytest.mark.xfail(reason="the estimator takes such short inputs for drift")
 
 
 def ring(u, radius=0.8):
@@ -153,6 +152,6 @@ def test_findings_from_the_table(diagnose):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("steps", [*(pytest.param(n, marks=TOO_SHORT) for n in (1, 2)), 5])
+@pytest.mark.parametrize("steps", [1, 2, 5])
 def test_many_inputs_of_very_few_steps(diagnose, steps):
     assert diagnose(*system(inputs=60, trials=3, steps=steps)).findings == ()

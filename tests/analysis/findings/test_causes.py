@@ -85,6 +85,15 @@ def test_a_bench_that_warms_up_between_inputs():
     assert "fewer trials" not in finding.remedy
 
 
+def test_without_its_drift_a_feature_that_never_sees_the_input_is_all_noise():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, 4, 2000, 2))
+    x[..., 0] += rng.normal(size=(2, 1, 2000))
+    x[..., 1] += np.linspace(0, 7, 8).reshape(2, 4, 1)
+    (point,) = innocap.analyze(x).points
+    assert point.c_i_drift_free == pytest.approx(1.5, abs=0.04)
+
+
 def test_too_few_independent_steps():
     rng = np.random.default_rng(0)
     slow = lfilter([0.2], [1, -0.98], rng.normal(size=(2500, 30)), axis=0)[500:]

@@ -104,13 +104,15 @@ class DriftFit:
             # The sample then estimates the split's noise. Drift may be nearly all of that, so it
             # is carried over as a fraction.
             part *= np.divide(noise, self.noise, out=np.zeros_like(noise), where=self.noise > 0)
-        # Drift has swollen Sigma as well, by all but the part that the trial mean kept.
-        total = np.maximum(1 - part * (1 - 1 / self.repeats), 1 / self.repeats)
-        shares = np.maximum(noise - part, 0) / total
+        # The split took drift for noise, and so took a share 1/K of it off the signal as well.
+        signal = np.maximum(split.gamma, 0) * (1 + part / self.repeats)
+        steady = np.maximum(noise - part, np.finfo(float).tiny)
+        total = signal + steady
+        shares = steady / total
         value = min(split.c_i, float(shares.sum()))
         # Each share is a ratio of noise to variance, and both scatter between blocks of time.
         variance = self._signal + self._blocks * (1 - 1 / self.repeats)
-        blocks = ((self._blocks - shares * variance) / total).sum(axis=1)
+        blocks = ((self._blocks - shares * variance) / variance.mean(axis=0)).sum(axis=1)
         half = student(len(blocks) - 1) * float(blocks.std(ddof=1)) / len(blocks) ** 0.5
         if crossed:  # The injected noise is not among what its repeats show.
             half = math.hypot(half, split.half_width)
