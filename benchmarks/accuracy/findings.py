@@ -15,7 +15,10 @@ def main(seeds):
         others = Counter(" + ".join(sorted(c)) or "none" for c in raised if c != expected)
         otherwise = ", ".join(f"{found} ({times})" for found, times in others.items())
         right = f"{raised.count(expected)} of {count}"
-        print(f"| {name} | {', '.join(expected) or 'none'} | {right} | {otherwise} |", flush=True)
+        print(
+            f"| {name} | {' + '.join(sorted(expected)) or 'none'} | {right} | {otherwise} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -36,7 +36,11 @@ FLAWED = {
     "gain drift, 2 trials": (RLC, QUIET | {"simulation.gain_drift": 0.2, "trials": 2}, {"drift"}),
     "resonance drift": (RLC, QUIET | {"simulation.resonance_drift": 0.05}, {"drift"}),
     "resonance drift, I/Q": (DUFFING, QUIET | {"simulation.resonance_drift": 0.005}, {"drift"}),
-    "resonance drift, hot": (RLC, {"simulation.resonance_drift": 0.15}, {"drift"}),
+    "resonance drift, hot": (
+        RLC,
+        {"simulation.resonance_drift": 0.15},
+        {"drift", "far_from_theory"},
+    ),
     "hum": (RLC, {"simulation.hum": 0.1}, {"hum"}),
     "hum at 60 Hz, quiet": (RLC, QUIET | {"simulation.hum": 0.02, "simulation.mains": 60}, {"hum"}),
     "hum, I/Q (filtered out)": (DUFFING, {"simulation.hum": 0.1}, set()),

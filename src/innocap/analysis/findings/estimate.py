@@ -37,16 +37,16 @@ def far_from_theory(split: Split, theory: float, found: Sequence[Finding]) -> It
     flaws = 2 * sum(finding.size for finding in found if finding.code in SIZED_IN_CAPACITY)
     if abs(gap) <= flaws + max(chance, TOLERANCE * min(theory, split.rank - theory), LEAST_GAP):
         return
-    if gap > 0:
-        causes = "more noise or less drive reaches the circuit than the settings say, or it has "
-        causes += "noise of its own"
+    if any(finding.code == "drift" for finding in found):
+        cause = "the circuit has drifted away from its nominal values"
+    elif gap > 0:
+        cause = "more noise or less drive reaches the circuit than the settings say"
     else:
-        causes = "less noise or more drive reaches the circuit than the settings say, as when the "
-        causes += "noise output is not connected"
+        cause = "less noise or more drive reaches the circuit than the settings say"
     yield Finding(
         "far_from_theory",
         f"C_ip is {spell(split.c_ip, split.c_ip_interval)}, and the closed form of the bench's "
-        f"circuit gives {theory:.4g}; either {causes}, or [circuit] does not describe it",
+        f"circuit gives {theory:.4g}; either {cause}, or [circuit] does not describe it",
         abs(gap),
         "run `innocap check` for the wiring and the generator's load setting, and `innocap tune` "
         "to measure the gains and the circuit; then correct the bench file",
