@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 
 from innocap.capacity.tasks import early_readout, task_capacities
 from innocap.errors import InputError
@@ -38,6 +40,35 @@ def test_an_awkward_bench_gives_its_capacities(situation):
         assert high - low < (1.5 if situation.__name__ in ("square_law", "cubic", "wide") else 0.4)
 
 
+@given(
+    inputs=st.sampled_from([1, 2, 5, 40]),
+    trials=st.integers(1, 3),
+    steps=st.integers(8, 200),
+    features=st.integers(1, 4),
+    channels=st.sampled_from([1, 1, 2, 5, 20]),
+    law=st.sampled_from(["uniform", "binary", "rare", "walk", "late"]),
+    level=st.sampled_from([0, 50]),
+)
+def test_any_record_gives_ordered_intervals_or_a_reason(
+    inputs, trials, steps, features, channels, law, level
+):
+    rng = np.random.default_rng(0)
+    u = rng.uniform(size=(inputs, steps, channels))
+    late = np.arange(steps)[:, None] > 0.8 * steps
+    u = {"uniform": u, "binary": u > 0.5, "rare": u > 0.97, "walk": u.cumsum(1), "late": u * late}
+    x = u[law][:, None, :, :1] + 0.3 * rng.normal(size=(inputs, trials, steps, features))
+    x += level * rng.normal(size=(inputs, 1, 1, 1))
+    try:
+        result = task_capacities(x, u[law])
+    except InputError as error:
+        assert inputs * steps < 48 or "constant" in str(error)
+        return
+    for name in ("total", "nonlinear"):
+        value, (low, high) = getattr(result, name), getattr(result, f"{name}_interval")
+        assert min(value, 0) - 1e-9 <= low <= value + 1e-9
+        assert value - 1e-9 <= high <= max(value, result.rank) + 1e-9
+
+
 def test_the_list_does_not_shrink_when_it_finds_nothing():
     rng, u = symbols()
     linear, empty = (task_capacities(readout(rng, clean), u) for clean in (u, 0 * u))
@@ -60,6 +91,15 @@ def test_a_thin_tail_is_followed():
     rng, u = symbols(1, 30_000)
     result = task_capacities(readout(rng, low_pass(u, 0.996)), u)
     assert 0.996 ** (2 * result.tasks[1]) < 0.02
+
+
+def test_weak_tasks_of_a_long_record_keep_their_scale():
+    rng, u = symbols(2, 300_000)
+    s = low_pass(u, 0.95)
+    square = s**2 - 1
+    result = task_capacities(readout(rng, 0.8 * u + 0.6 * square / square.std()), u)
+    low, high = result.nonlinear_interval
+    assert 0.25 < low < 0.288 < high < 0.33
 
 
 def test_chance_does_not_bias_a_slow_readout():

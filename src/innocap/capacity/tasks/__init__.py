@@ -43,6 +43,8 @@ __all__ = [
 
 WORTH_EXPLAINING = 0.01
 """Automatic tasks grow while more than this share of their total is surely unexplained."""
+WEAK_STEPS = 2**17
+"""The steps on which weak nonlinear tasks are scored, unless the user asked for them."""
 MOST_DEPENDENT = 4000
 """Tasks that can be projected and whitened: memory grows with their square."""
 
@@ -134,7 +136,7 @@ class _Job:
 
         while True:
             self.basis = Basis.fit(u, max(tasks))
-            result = self.measure(tasks, report)
+            result = self.measure(tasks, report, WEAK_STEPS)
             left /= 2
             low, _ = result.unexplained_interval or (0, 0)
             unexplained = low > WORTH_EXPLAINING * abs(result.total)
@@ -144,7 +146,9 @@ class _Job:
                 return result
             tasks = wider
 
-    def measure(self, tasks: Tasks, progress: OnProgress) -> TaskCapacities:
+    def measure(
+        self, tasks: Tasks, progress: OnProgress, weak_steps: int | None = None
+    ) -> TaskCapacities:
         basis, split, whitening = self.basis, self.split, self.whitening
         if not total_count(tasks, basis.counts):
             raise InputError(
@@ -168,7 +172,7 @@ class _Job:
         if split:
             noise, missing = _noise(split, leak, covariance)
         scores = Scores(data, tasks, covariance, missing)
-        fit.score(scores, progress)
+        fit.score(scores, weak_steps, progress)
         progress(1.0)
 
         unexplained, interval = _unexplained(scores, split, noise) if split else (None, None)

@@ -56,24 +56,27 @@ class Basis:
         standard = np.subtract(u.T, u[0][:, None], order="C")
         standard -= standard.mean(axis=1, keepdims=True)
         standard /= np.maximum(np.abs(standard).max(axis=1, keepdims=True), 1e-300)
-        values = np.ones((1, steps))
+        by_degree = [np.ones((1, steps))]
         terms: list[tuple[int, ...]] = [()]
         for power in range(1, degree + 1):
-            place = {term: i for i, term in enumerate(terms)}
+            latest = dict(zip(terms[-len(by_degree[-1]) :], by_degree[-1], strict=True))
             used = sorted({term[0] for term in terms[1:]}) or range(channels)
-            new = [t for t in combinations_with_replacement(used, power) if t[:-1] in place]
+            new = [t for t in combinations_with_replacement(used, power) if t[:-1] in latest]
             if not new:
                 break
             # Growing each from a letter, not from a monomial, keeps high degrees well conditioned.
-            block = np.array([values[place[term[:-1]]] * standard[term[-1]] for term in new])
+            block = np.array([latest[term[:-1]] * standard[term[-1]] for term in new])
             size = np.vecdot(block, block) / steps
-            block -= (block @ values.T / steps) @ values
+            for earlier in by_degree:
+                block -= np.dot(block @ earlier.T / steps, earlier)
             kept, weights = _orthonormal(block @ block.T / steps, size)
-            values = np.vstack([values, np.dot(weights, block)])
+            if not kept:
+                break
+            by_degree.append(np.dot(weights, block))
             terms += [new[i] for i in kept]
         if len(terms) == 1:
             raise InputError("u is constant, so it sets no task; pass the symbols that were played")
-        return cls(values, terms)
+        return cls(np.vstack(by_degree), terms)
 
     @property
     def degrees(self) -> list[int]:

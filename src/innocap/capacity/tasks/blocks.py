@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -31,6 +32,8 @@ PIECE = 8192
 HELD = 2**24
 """Values at which `Responses` is full."""
 FEWEST_STEPS = 32
+FORWARD, INVERSE = 25, 40
+"""The cost of a sample in each transform, as timed, in products of one pair of spectra."""
 WORK = 2**18
 """Values of series worked on at a time."""
 
@@ -171,6 +174,12 @@ class Blocks:
         y = self.y.reshape(len(self.y), 1, self.starts.size, -1)[..., :steps]
         return replace(self, starts=self.starts.reshape(1, -1)[:, ::every], y=y[:, :, ::every])
 
+    def thinned(self, steps: int) -> "Blocks":
+        """The first pieces of every block, with about so many steps in all."""
+        _, blocks, _, length = self.y.shape
+        pieces = slice(math.ceil(steps / (blocks * length)))
+        return replace(self, starts=self.starts[:, pieces], y=self.y[:, :, pieces])
+
     def series(self, factors: Factors, starts: Index, length: int) -> Samples:
         """(tasks, *starts.shape, length): the values of tasks from each start on."""
         windows = self.windows[..., :length]
@@ -251,6 +260,8 @@ def block_sums(data: Blocks, group: Group) -> Samples:
             found = found.reshape(*found.shape[:3], -1, rank)
             sums[where[0]] += found[group.shifts - 1 - shift, :, shape, head].swapaxes(0, 1)
 
+    # Once it has freed this much, glibc keeps the work arrays' pages and need not fetch them anew.
+    np.empty(64 * WORK, np.uint8)
     spread(add, range(0, blocks, whole))
     return sums
 
@@ -267,7 +278,7 @@ def _by_spectra(data: Blocks, group: Group, starts: Samples, y: Samples) -> Samp
     """The same by overlap-save: at each frequency, the sum over segments is a matrix product."""
     columns, blocks, pieces, length = y.shape
     lead = group.shifts - 1
-    size = min(max(1 << (3 * lead).bit_length(), 64), fft.next_fast_len(length + lead, real=True))
+    size = _segment_size(length, pieces, lead, len(group.shapes), columns)
     hop = size - lead
     segments, over = divmod(length, hop)
     padded = np.zeros((columns, blocks, pieces, segments + (over > 0), size), y.dtype)
@@ -278,6 +289,20 @@ def _by_spectra(data: Blocks, group: Group, starts: Samples, y: Samples) -> Samp
     ours, theirs = _spectra(windows), _spectra(padded)
     found: Samples = fft.irfft(ours @ np.conj(theirs, out=theirs).mT, size, axis=0)
     return found[: group.shifts]
+
+
+@cache
+def _segment_size(length: int, pieces: int, lead: int, shapes: int, columns: int) -> int:
+    """The quickest: long segments overlap less, and make each pair's inverse transform dearer."""
+
+    def cost(size: int) -> float:
+        samples = pieces * math.ceil(length / (size - lead)) * size
+        forward, pairs = FORWARD * (shapes + columns), shapes * columns
+        return samples * (forward + pairs) + INVERSE * pairs * size
+
+    whole = fft.next_fast_len(length + lead, real=True)
+    sizes = [odd << power for odd in (2, 3) for power in range(4, whole.bit_length())]
+    return min([whole, *(size for size in sizes if lead < size < whole)], key=cost)
 
 
 def _spectra(segments: Samples) -> Samples:

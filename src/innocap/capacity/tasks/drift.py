@@ -84,7 +84,8 @@ def take_off_slow(residual: Samples, ends: Samples) -> None:
     own = directions.T @ means
     mirrored = np.pad(own.reshape(len(own), -1, cuts), [(0, 0), (0, 0), (1, 1)], "reflect")
     beside = (mirrored[..., :-2] + mirrored[..., 2:]).reshape(own.shape) / 2
-    drifts = np.vecdot(own, beside) > DRIFTING * np.vecdot(own, own)
+    power = np.vecdot(own, own)
+    drifts = np.vecdot(own, beside) > DRIFTING * power + 1e-6 * power.max()
     if drifts.any():
         residual -= np.repeat(directions[:, drifts] @ beside[drifts], np.diff(edges), axis=1)
 

@@ -135,8 +135,11 @@ class Fit:
             y -= change
             self._regress(unreported)
 
-    def score(self, scores: Scores, progress: OnProgress) -> None:
-        """Add every task to `scores`. The readout in the data is used up."""
+    def score(self, scores: Scores, weak_steps: int | None, progress: OnProgress) -> None:
+        """Add every task to `scores`. The readout in the data is used up.
+
+        Nonlinear tasks that were not fitted are scored on about `weak_steps` at most.
+        """
         for degree in np.unique(self.degrees):
             own = self.degrees == degree
             scores.add(int(degree), self.factors[own], self.c[:, own])
@@ -150,10 +153,12 @@ class Fit:
         drift.take_off_slow(residual, self.data.ends)
         # The fit takes with it, by chance, this share of every other task's covariance.
         lost = (1 + len(self.factors)) / self.data.steps
-        residual /= self.data.y[0, 0].size * (1 - lost)  # A block's sum now gives a covariance.
+        thinned = self.data.thinned(weak_steps or self.data.steps)
         done = np.cumsum([len(self.groups[i].shapes) for i in others])
         for i, share in zip(others, done / done[-1], strict=True):
-            sums, factors = block_sums(self.data, self.groups[i]), self.listed[i]
+            data = self.data if self.groups[i].degree == 1 else thinned
+            sums, factors = block_sums(data, self.groups[i]), self.listed[i]
+            sums /= data.y[0, 0].size * (1 - lost)
             if self.chosen[i].any():
                 sums, factors = sums[:, ~self.chosen[i]], factors[~self.chosen[i]]
             scores.add(self.groups[i].degree, factors, replicates(sums), level)
