@@ -3,6 +3,7 @@
 import inspect
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import innocap
 from innocap.acquisition.operator import Operator
 from innocap.analysis.result import FIELDS
 from innocap.analysis.tally import LiveSplit
+from innocap.analysis.trials import Origin, Trials
 from innocap.api import load
 from tests.runs import measured
 from tests.stores import delay_line, write_store
@@ -162,3 +164,11 @@ def test_steps_that_a_trial_lacks_are_left_out_and_named(line, tmp_path, source)
     assert point.tasks.memory() == pytest.approx([0.5, 0.5, 0, 0, 0], abs=0.08)
     assert point.sectors and point.geometry
     assert "14 of 600 steps (100 to 102, 400, 590 to 599)" in str(results)
+
+
+@pytest.mark.parametrize(("driver", "shared"), [("ni-daqmx", True), ("scpi", False)])
+def test_a_store_that_does_not_say_has_its_driver_s_clock(line, tmp_path, driver, shared):
+    run = innocap.open_run(write_store(tmp_path / "run", line[1]))
+    run.header = replace(run.header, bench=load("rlc-quick", "sim-rlc")[1].model_dump())
+    run.header.bench["driver"] = driver
+    assert Trials.from_store(Origin.of(run, {}), run.points[0]).shared_clock is shared

@@ -120,7 +120,7 @@ class Trials:
         records = {row: r for row, r in enumerate(point.records) if r.take == point.take}
         channels = [name for name in header.channels if name != header.reference]
         # Release 0.1.0 did not store this, and its only rig with one clock was an NI card.
-        on_one_card = (header.bench or {}).get("generator", {}).get("driver") == "ni-daqmx"
+        on_one_card = (header.bench or {}).get("driver") == "ni-daqmx"
         has_symbols = any(point.has("symbols", record.input) for record in records.values())
         return cls(
             origin,
