@@ -136,7 +136,7 @@ class Trials:
             washout=header.protocol["washout"] if header.protocol else None,
             shared_clock=point.settings.get("shared_clock", on_one_card),
             settings=point.settings,
-            notes=tuple(header.source.get("notes", ())),
+            notes=tuple(f"on import: {note}" for note in header.source.get("notes", ())),
         )
 
     @classmethod

@@ -16,8 +16,7 @@ BEYOND_THEORY = ("aliasing", "clipping", "no_fading_memory")
 def too_few_steps(split: Split, steps: int) -> Iterator[Finding]:
     """`steps` counts all inputs."""
     if split.steps_needed:
-        low, high = split.c_ip_interval
-        bound = "a lower" if high - split.c_ip >= split.c_ip - low else "an upper"
+        bound = "a lower" if split._errors.left >= 0 else "an upper"
         yield Finding(
             "too_few_steps",
             f"the readout changes so slowly that {steps:,} steps are too few for its "
