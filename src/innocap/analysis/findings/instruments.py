@@ -155,6 +155,8 @@ class Blur:
         if trials.shared_clock or not (trials.codes and rate and time and held):
             return None
         resolution = 1 / rate / Fraction(rate * time / held).limit_denominator(1000).denominator
+        # Release 0.1.0 timed trials by their marks alone, and stored no figure.
+        resolution = trials.settings.get("timing_resolution", resolution)
         with suppress(StoreError):
             slopes = np.array([_slopes(trials, row) for row in repeats[:2]])
             return cls(resolution, slopes * resolution / math.sqrt(12))
@@ -175,8 +177,7 @@ class Blur:
                 f"at these generator and digitiser rates a trial is timed only to within "
                 f"{spell(self.resolution, 's')}, which can move C_i by about {size:.2g} either way",
                 size,
-                "raise generator.rate or digitiser.rate; if a trial then does not fit, take more "
-                "inputs of fewer symbols",
+                "measure again; if it stays, change symbols by a fifth, or raise digitiser.rate",
             )
 
 

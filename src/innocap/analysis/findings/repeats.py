@@ -35,7 +35,7 @@ STRETCH = 12
 """Steps in which a dropout is looked for."""
 _STEADY_BENCH = (
     "let the bench warm up until repeats agree, steady its temperature and cabling, and measure "
-    "again; in a sweep set interleave = true; for timing, raise generator.rate"
+    "again; in a sweep set interleave = true"
 )
 _FRESH_NOISE = "give every trial fresh noise, and see that no record is read or imported twice"
 
