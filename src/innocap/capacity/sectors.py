@@ -286,6 +286,4 @@ def _recent(series: Samples, t: Index, delay: int, count: int) -> Samples:
 
 
 def _pairs(rows: Samples) -> Samples:
-    i, j = np.tril_indices(len(rows))
-    products: Samples = rows[i] * rows[j]
-    return products
+    return np.concatenate([rows[i] * rows[: i + 1] for i in range(len(rows))])

@@ -130,6 +130,13 @@ def wide(rng):
     return x, u, 1.6, 0.8
 
 
+def transient(rng):
+    """A second feature that only settles, in the first 5 % of the record"""
+    u = uniform(rng, 4000)
+    settling = 20 * np.exp(-np.arange(-150, 3850).clip(0) / 60) + rng.normal(size=4000)
+    return np.column_stack([mixed(u) + 0.5 * rng.normal(size=4000), settling]), u, 0.8, 0.288
+
+
 def impulses(rng):
     """Half of the noise in impulses, one step in 500"""
     u, clean, noise = repeated(rng, 2, 4, 2000)
@@ -198,9 +205,9 @@ def creeping_gain(rng):
 
 SITUATIONS = [
     square_law, cubic, far_product, further_product, long_memory, dead_time, parity, two_drives,
-    heavy_input, sparse_input, filtered_input, short_record, wide, impulses, slow_noise,
-    short_inputs, trial_offsets, gain_scatter, warm_up, wandering_level, creeping_phase,
-    creeping_gain,
+    heavy_input, sparse_input, filtered_input, short_record, wide, transient, impulses,
+    slow_noise, short_inputs, trial_offsets, gain_scatter, warm_up, wandering_level,
+    creeping_phase, creeping_gain,
 ]  # fmt: skip
 
 

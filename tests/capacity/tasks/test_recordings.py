@@ -15,6 +15,8 @@ def test_the_nanowire_network_has_its_published_memory(recordings):
     # The published 2.288 holds about 0.05 of chance: 29 delays, each scored on 600 steps.
     assert result.memory()[1:].sum() == pytest.approx(2.288 - 0.05, abs=0.05)
     assert result.memory()[:3] == pytest.approx([1, 1, 0.73], abs=0.02)
+    # Its drift lets chance move a long list by about 1, and short delays still show this much.
+    assert task_capacities(x, table["8_V[V]"]).nonlinear_interval[0] > 0.6
 
 
 def test_the_silverbox_is_linear_at_its_lowest_level(recordings):
@@ -38,3 +40,4 @@ def test_the_smooth_spring_mass_input_stays_within_c_ip(recordings):
     assert not result.independent
     assert result.total_interval[0] > 2
     assert result.unexplained_interval[0] > 0
+    assert result.early is None

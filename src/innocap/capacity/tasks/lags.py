@@ -23,9 +23,9 @@ WHITENING_ORDER = 16
 """The past steps from which an input that is not independent in time is foretold."""
 LEAST_NEWS = 1e-6
 """An input of which less than this share is new at each step cannot be searched."""
-LEAST_AHEAD, LEAST_AHEAD_DEPENDENT = 0.002, 0.05
-"""Capacity for future symbols that is worth naming. A dependent input that was itself measured
-has noise of its own, which lets the readout foretell it a little."""
+WORTH_NAMING, WORTH_NAMING_DEPENDENT = (1, 0.002), (3, 0.05)
+"""The least lead, in steps, and capacity for future symbols. A circuit also feels a smooth input
+between its samples, and one that was measured without its noise, so it may foretell a little."""
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,14 @@ def _search(
     if len(places) < FEWEST_STEPS or not np.ptp(u, axis=(0, 1)).any():
         return {}, None
     top = 3 if u.shape[2] < 4 else 1
-    basis, least = Basis.fit(np.concatenate(u), top), LEAST_AHEAD
+    basis, least = Basis.fit(np.concatenate(u), top), WORTH_NAMING
     if not basis.independent():
         # Such an input foretells itself, so only what is new in each symbol can be searched for.
         letters = basis.values[1 : 1 + basis.counts[1]].T.reshape(*u.shape[:2], -1)
         news = _news(letters)
         if news.var(axis=0).min() < LEAST_NEWS:
             return {}, None
-        basis, least = Basis.fit(news, top), LEAST_AHEAD_DEPENDENT
+        basis, least = Basis.fit(news, top), WORTH_NAMING_DEPENDENT
         if not basis.independent():
             return {}, None
 
@@ -93,7 +93,8 @@ def _search(
     ahead = -int(delays[place].min(initial=0))
     future = float(capacity[np.unique(letter), furthest - ahead : furthest].sum())
     future *= (u.shape[1] / len(places)) ** 2  # Missing steps were counted as zeros.
-    return last, Early(ahead, future) if future > least else None
+    least_steps, least_capacity = least
+    return last, Early(ahead, future) if ahead >= least_steps and future > least_capacity else None
 
 
 def lagged_capacity(sources: Samples, y: Samples, delays: Samples) -> tuple[Array, Samples]:

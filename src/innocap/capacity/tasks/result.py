@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 ROUNDING = 2e-6
 """The relative error that sums in single precision can bring."""
+SHORT_DELAYS = 4, 12, 40
+STRICTER = 1.6
+"""How much wider the intervals of short delays are taken, so that trying them costs no coverage."""
 
 
 @dataclass(frozen=True)
@@ -155,10 +158,11 @@ class TaskCapacities:
             lines.append(f"nonlinear: {spell(self.nonlinear, self.nonlinear_interval)}")
         if self.unexplained is not None and self.unexplained_interval is not None:
             lines.append(f"unexplained: {spell(self.unexplained, self.unexplained_interval)}")
-        if self.early:
+        if early := self.early:
+            ahead = f"up to {early.steps} steps" if early.steps > 1 else "1 step"
             lines.append(
-                f"the readout is early by up to {self.early.steps} steps: it has a capacity of "
-                f"{self.early.capacity:.2g} for future symbols; check that x and u start together"
+                f"the readout is early by {ahead}: it has a capacity of {early.capacity:.2g} for "
+                "future symbols; check that x and u start together"
             )
         return "\n  ".join([f"TaskCapacities for {spell_tasks(self.tasks)}", *lines])
 
@@ -179,18 +183,28 @@ class TaskCapacities:
     def _interval_of(self, degrees: list[int]) -> Interval:
         if not degrees:
             return 0.0, 0.0
-        values = np.sum([self._cells[degree].sum(axis=1) for degree in degrees], axis=0)
-        return self._interval(values, np.sum([self._pairs[degree] for degree in degrees], axis=0))
+        cells = [self._cells[degree] for degree in degrees]
+        values = np.sum([own.sum(axis=1) for own in cells], axis=0)
+        low, high = self._interval(values, np.sum([self._pairs[g] for g in degrees], axis=0))
+        # No capacity is negative, so the sum is at least that of its short delays, which chance
+        # moves far less.
+        for delays in SHORT_DELAYS:
+            part = np.sum([own[:, :delays].sum(axis=1) for own in cells], axis=0)
+            value = float(unbiased(part))
+            least = value - STRICTER * (value - self._interval(part)[0])
+            low = max(low, min(least, float(unbiased(values))))
+        return low, high
 
     def _interval(self, values: Array, pairs: Array | None = None) -> Interval:
         value = float(unbiased(values))
         below = above = margin(values, pairs) + ROUNDING * (abs(value) + 1e-3)
         if value > 0:
             # A sum of squares scatters more when it is larger, so the interval leans upward: most
-            # when it is about as wide as its estimate, and not at all when far wider or narrower.
+            # when it is about as wide as its estimate, and not for what chance alone gives.
             ratio = above / value
-            below *= 1 - ratio * max(1 - ratio, 0)
-            above *= 1 + 2 * ratio / (1 + ratio**2)
+            lean = math.sqrt(1 - (margin(0 * values, pairs) / above) ** 2)
+            below *= 1 - lean * ratio * max(1 - ratio, 0)
+            above *= 1 + lean * 2 * (ratio + ratio**2) / (1 + ratio**3)
         if self._split and value > 0:
             # Differences between whole trials move every task's capacity as they move C_ip.
             errors, share = self._split._errors, value / max(self._split.c_ip, value)

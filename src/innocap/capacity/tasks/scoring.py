@@ -63,27 +63,29 @@ class Scores:
         powers: Array = np.maximum(replicates(sums.T) / values[0, 0].size, 0.5)
         return powers
 
-    def add(self, degree: int, factors: Factors, c: Samples, level: Array | None = None) -> None:
-        """Take in replicates, (1 + blocks, tasks, rank), of covariances with the readout.
-
-        Tasks that were not fitted come with replicates of the `level`: the share of the rank
-        that a unit of the residual's variance takes.
-        """
+    def add(self, degree: int, factors: Factors, c: Samples, *, fitted: bool) -> None:
+        """Take in replicates, (1 + blocks, tasks, rank), of covariances with the readout."""
         copies, delays = self.cells[degree].shape
         blocks = copies - 1
-        values = np.einsum("bmr,bmr->bm", c @ self.inverse.astype(c.dtype), c).astype(np.float64)
+        inverse = self.inverse.astype(c.dtype)
+        values = np.einsum("bmr,bmr->bm", c @ inverse, c).astype(np.float64)
         middle = c[1:].mean(axis=0)
         apart = c[1:] - middle
-        flat = apart.reshape(-1, c.shape[2])
+        scatter = apart.mT @ apart
+        by_chance = (1 - 1 / blocks) * scatter.sum(axis=0)
         products = blocks * c[0].T @ c[0] - (blocks - 1) * (middle.T @ middle)
-        self.explained[degree] += products - (1 - 1 / blocks) * (flat.T @ flat)
+        self.explained[degree] += products - by_chance
         squares = np.einsum("bmr,bmr->bm", apart, apart)
         chance = (1 - 1 / blocks) * squares.sum(axis=0)
-        if level is not None:
+        if not fitted:
             # Chance may outweigh the capacity many times, so it comes off every replicate. The
             # jackknife alone would count its scatter, and be misled by it when Sigma is uncertain.
-            values[0] -= level[0] * chance
-            values[1:] -= level[1:, None] * (chance - squares) * (blocks / (blocks - 2))
+            # The group's share of the rank is exact, and is divided by each task's own scatter.
+            values[0] -= np.vdot(inverse[0], by_chance) * chance / (chance.sum() + 1e-30)
+            without = np.maximum(chance - squares, 0)
+            shares = np.einsum("bij,bij->b", inverse[1:], by_chance - scatter, dtype=np.float64)
+            shares *= blocks / (blocks - 2) / (without.sum(axis=1) + 1e-30)
+            values[1:] -= shares[:, None] * without
             rows = apart.reshape(blocks, -1)
             self.pairs[degree] += rows @ rows.T * (1 - 1 / blocks)
             # Without a block, the letters would have been normalised a little differently.
@@ -142,12 +144,10 @@ class Fit:
         """
         for degree in np.unique(self.degrees):
             own = self.degrees == degree
-            scores.add(int(degree), self.factors[own], self.c[:, own])
+            scores.add(int(degree), self.factors[own], self.c[:, own], fitted=True)
         others = [i for i, chosen in enumerate(self.chosen) if not chosen.all()]
         if not others:
             return
-        left = scores.covariance - self.c.mT @ self.c
-        level = np.einsum("bij,bij->b", scores.inverse, left) / (left.trace(0, 1, 2) + 1e-300)
         residual = self.data.flat
         residual -= self._series()
         drift.take_off_slow(residual, self.data.ends)
@@ -161,7 +161,7 @@ class Fit:
             sums /= data.y[0, 0].size * (1 - lost)
             if self.chosen[i].any():
                 sums, factors = sums[:, ~self.chosen[i]], factors[~self.chosen[i]]
-            scores.add(self.groups[i].degree, factors, replicates(sums), level)
+            scores.add(self.groups[i].degree, factors, replicates(sums), fitted=False)
             progress(FIT_SHARE + (1 - FIT_SHARE) * float(share))
 
     def _regress(self, progress: OnProgress) -> None:
