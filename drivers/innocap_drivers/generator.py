@@ -31,6 +31,10 @@ class Generator(Instrument, ABC):
 
     loops: ClassVar[bool] = False
     """It plays round and round while its outputs are on, and sends the scope no trigger."""
+    any_length: ClassVar[bool] = False
+    """It can `load` fewer samples than it was configured for. Otherwise silence is added."""
+    switching: ClassVar[float] = 0.0
+    """Seconds that an output takes to come on, for forecasts."""
     _is_reset = False
 
     @property
@@ -49,6 +53,10 @@ class Generator(Instrument, ABC):
     @abstractmethod
     def load(self, volts: NDArray[np.float32]) -> None:
         """Upload (outputs, samples) open-circuit volts, while the outputs are off."""
+
+    def load_seconds(self, request: Request, samples: int) -> float:
+        """How long `load` is expected to take. A silent output has a peak of 0."""
+        return 2 * samples * len(request.peaks) / self.speed
 
     def changes(self) -> list[str]:
         """In words, each setting that decides the volts and is no longer as it was made.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from innocap_drivers.instrument import round_up, steps
-from innocap_drivers.scope import Preamble, Scope, State, Timebase
+from innocap_drivers.scope import HOLDOFF, Preamble, Scope, State, Timebase
 
 _RUNNING = 8
 _WORD = 1
@@ -36,10 +36,19 @@ class InfiniiVision(Scope):
             for offered in steps(rate, 500e6)[:1]
         ]
 
+    def read_seconds(self, timebase: Timebase, duration: float) -> float:
+        # The whole record is read, however little of it is needed.
+        return super().read_seconds(timebase, timebase.span)
+
+    def setup_seconds(self, timebase: Timebase) -> float:
+        return super().setup_seconds(timebase) + timebase.span
+
     def prepare(self, channels: Sequence[int]) -> None:
         self.link.write(":RUN")
         self.put(":TIM:MODE", "MAIN")
         self.put(":TIM:REF", "CENT")
+        # Not read back, as segmented memory is an option and may not answer.
+        self.link.write(":ACQ:MODE RTIM")
         self.put(":ACQ:TYPE", "HRES")
         for n in range(1, self.inputs + 1):
             self.put(f":CHAN{n}:DISP", int(n in channels))
@@ -55,7 +64,9 @@ class InfiniiVision(Scope):
         self.put(":TRIG:SWE", "NORM")
         self.put(":TRIG:EDGE:SOUR", f"CHAN{channel}" if channel else "EXT")
         self.put(":TRIG:EDGE:SLOP", "POS")
+        self.put(":TRIG:EDGE:COUP", "DC")
         self.propose(":TRIG:EDGE:LEV", level)
+        self.propose(":TRIG:HOLD", HOLDOFF)
 
     def set_timebase(self, timebase: Timebase, lead: float) -> Timebase:
         span = self.propose(":TIM:RANG", timebase.span)

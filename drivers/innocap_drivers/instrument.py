@@ -15,6 +15,10 @@ class Instrument:
 
     identity: ClassVar[str]
     """A regular expression for the start of this family's `*IDN?` reply, in any case."""
+    speed: ClassVar[float] = 5e6
+    """Bytes a second that it moves, for forecasts. docs/instruments.md says which are measured."""
+    latency: ClassVar[float] = 0.005
+    """Seconds for each query, likewise."""
 
     def __init__(self, link: Link, bench: Bench) -> None:
         self.link = link
@@ -29,15 +33,17 @@ class Instrument:
         """Make a setting, and refuse unless it reads back as `value` (or as `reads`)."""
         self.due[header] = str(value if reads is None else reads)
         # Some scopes lose a command that closely follows another, so a second try is fair.
-        for _ in range(2):
-            self.link.write(f"{header} {value}")
-            reply = self.details[header] = self.link.query(f"{header}?")
-            if same_setting(reply, self.due[header]):
-                return
-        raise self.refusal(
-            f"reports {reply[:80]!r} after {header} {value}; restore its default set-up and "
-            "try again"
-        )
+        if not any(self.takes(header, value, reads=reads) for _ in range(2)):
+            raise self.refusal(
+                f"reports {self.details[header][:80]!r} after {header} {value}; restore its "
+                "default set-up and try again"
+            )
+
+    def takes(self, header: str, value: str | float, *, reads: str | float | None = None) -> bool:
+        """Make a setting once, and give whether it reads back."""
+        self.link.write(f"{header} {value}")
+        reply = self.details[header] = self.link.query(f"{header}?")
+        return same_setting(reply, str(value if reads is None else reads))
 
     def propose(self, header: str, value: str | float) -> float:
         """Make a setting that the instrument may round, and give the number that it chose."""

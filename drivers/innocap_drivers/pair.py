@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from typing import Any, TypeVar
@@ -10,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from innocap.bench import Bench, Capture, Limits, Request, Settings
+from innocap.bench import Bench, Capture, Cost, Limits, Request, Settings
 from innocap.bench.claims import claimed
 from innocap.bench.endings import turn_off
 from innocap.config.units import spell
@@ -21,6 +23,8 @@ from innocap_drivers.transport import Link
 
 Result = TypeVar("Result")
 _TRIES = 4
+# For forecasts: about how many queries each job takes.
+_GENERATOR_SETUP_QUERIES, _SWITCHING_QUERIES, _ARMING_QUERIES, _RANGING_QUERIES = 40, 8, 5, 2
 
 
 @contextmanager
@@ -42,7 +46,8 @@ def connect(bench: Bench) -> Iterator["Pair"]:
             _turn_off(generator, bench.timeout)
         if not bench.digitiser.address:
             raise InputError("digitiser.address is missing; add the scope's VISA resource")
-        yield Pair(bench, generator, reach("digitiser", bench.digitiser.address, "innocap.scopes"))
+        scope = reach("digitiser", bench.digitiser.address, "innocap.scopes")
+        yield stack.enter_context(closing(Pair(bench, generator, scope)))
 
 
 def _recognise(link: Link, bench: Bench, group: str) -> Any:
@@ -76,13 +81,19 @@ def _turn_off(generator: Generator, timeout: float) -> None:
 
 
 class Pair:
-    """The `Rig` of a generator and a scope. Outputs are on only while the scope records."""
+    """The `Rig` of a generator and a scope. Outputs are on only while the scope records.
+
+    A setting is sent again only if it differs, or after a fault or `make_safe`.
+    """
 
     def __init__(self, bench: Bench, generator: Generator, scope: Scope) -> None:
         self.generator = generator
         self.scope = scope
         self._bench = bench
         self._request: Request | None = None
+        self._generator_set_for: Request | None = None
+        self._reader = ThreadPoolExecutor(1, "innocap-scope")
+        self._reading: Future[Capture] | None = None
         self._check_wiring()
         self._trigger = self._trigger_input()
         # A loop is recorded for one trial more than its length, and may be a single trial.
@@ -95,24 +106,53 @@ class Pair:
             record=int(seconds * bench.digitiser.rate),
             reach=capability.reach,
             range=scope.scales[1] * scope.divisions,
+            cost=self._cost,
         )
 
     def configure(self, request: Request) -> Settings:
         self._request = None
         self._check_request(request)
-        rate = _persist(partial(self.generator.configure, request))
-        samples = request.samples + (request.trial_samples if self.generator.loops else 0)
-        scope_rate, ranges = _persist(
-            partial(self.scope.configure, request.ranges, samples / rate, self._trigger)
-        )
-        self._request, self._rate = request, rate
+        if self._generator_set_for != (needs := replace(request, ranges=())):
+            self._generator_set_for = None
+            self._rate = _persist(partial(self.generator.configure, request))
+            self._generator_set_for = needs
+        self._scope_settings = _persist(partial(self._set_scope, request))
+        self._request = request
         details = {"generator": dict(self.generator.details), "digitiser": dict(self.scope.details)}
-        return Settings(rate, scope_rate, ranges, details)
+        return Settings(self._rate, *self._scope_settings, details)
 
     def play(self, volts: NDArray[np.float32]) -> Capture:
+        self._record(volts)
+        return self._fetch()
+
+    def start(self, volts: NDArray[np.float32]) -> Future[Capture]:
+        """As `play`, but the scope is read in the background, once the outputs are off."""
+        self._record(volts)
+        self._reading = self._reader.submit(self._fetch)
+        return self._reading
+
+    def make_safe(self) -> None:
+        self._generator_set_for = None
+        self.scope.forget()
+        _turn_off(self.generator, self._bench.timeout)
+
+    def close(self) -> None:
+        """Let a read end, so that the scope is not left in the middle of one."""
+        self._reader.shutdown()
+
+    def describe(self) -> dict[str, Any]:
+        return {part.link.name: part.link.identity for part in (self.generator, self.scope)}
+
+    def _record(self, volts: NDArray[np.float32]) -> None:
         request = self._check_waveform(volts)
+        samples = self._played(request, volts.shape[1])
+        if samples > volts.shape[1]:
+            volts = np.pad(volts, [(0, 0), (0, samples - volts.shape[1])])
         try:
             self._load(volts, request)
+            if self._set_scope(request) != self._scope_settings:
+                raise self.scope.refusal("no longer gives the rate and ranges that it was set to")
+            self.scope.expect(self._recorded(request, samples) / self._rate, self._trigger)
             if self.generator.loops:
                 self.scope.arm()
                 self._turn_on(request)
@@ -123,15 +163,51 @@ class Pair:
                 self.scope.arm()
                 self.generator.fire()
             self.scope.wait()
-        finally:
+        except BaseException:
             self.make_safe()
-        return self.scope.fetch()
-
-    def make_safe(self) -> None:
+            raise
         _turn_off(self.generator, self._bench.timeout)
 
-    def describe(self) -> dict[str, Any]:
-        return {part.link.name: part.link.identity for part in (self.generator, self.scope)}
+    def _fetch(self) -> Capture:
+        try:
+            return self.scope.fetch()
+        except BaseException:
+            self.scope.forget()
+            raise
+
+    def _set_scope(self, request: Request) -> tuple[float, tuple[float, ...]]:
+        if reading := self._reading:
+            reading.exception()  # Waits. Its fault is for whoever asks for the capture.
+            self._reading = None
+        duration = self._recorded(request, request.samples) / self._rate
+        return self.scope.configure(request.ranges, duration, self._trigger)
+
+    def _played(self, request: Request, samples: int) -> int:
+        return samples if self.generator.any_length else request.samples
+
+    def _recorded(self, request: Request, samples: int) -> int:
+        return samples + (request.trial_samples if self.generator.loops else 0)
+
+    def _cost(self, request: Request, samples: int) -> Cost:
+        generator, scope, samples = self.generator, self.scope, self._played(request, samples)
+        longest, duration = (
+            self._recorded(request, count) / request.rate for count in (request.samples, samples)
+        )
+        whole, timebase = (scope.expected(longest, d, self._trigger) for d in (longest, duration))
+        outputs = len(request.peaks)
+        switching = outputs * generator.switching + _SWITCHING_QUERIES * generator.latency
+        arming = _ARMING_QUERIES * scope.latency + (scope.retiming if timebase != whole else 0)
+        # Setting a generator up costs about as much as a short upload to each output.
+        setup = _GENERATOR_SETUP_QUERIES * generator.latency
+        setup += outputs * generator.load_seconds(request, 0)
+        return Cost(
+            record=switching + arming + timebase.seconds,
+            digitiser_rate=timebase.rate,
+            load=generator.load_seconds(request, samples),
+            read=len(self._bench.channels) * scope.read_seconds(timebase, duration),
+            setup=setup + scope.setup_seconds(whole),
+            ranging=_RANGING_QUERIES * scope.latency,
+        )
 
     def _load(self, volts: NDArray[np.float32], request: Request) -> None:
         try:
@@ -200,7 +276,10 @@ class Pair:
         if not self._request:
             raise InstrumentError("the rig must be configured before it plays")
         shape = len(self._request.peaks), self._request.samples
-        if volts.shape != shape:
+        trial = self._request.trial_samples
+        if volts.shape != shape and volts.shape not in [
+            (shape[0], samples) for samples in range(trial, shape[1], trial)
+        ]:
             raise InputError(f"the waveform has shape {volts.shape}, and {shape} was configured")
         for output, row, peak in zip(self._bench.outputs, volts, self._request.peaks, strict=True):
             if not (largest := max(row.max(), -row.min())) <= peak * (1 + 1e-6):

@@ -7,18 +7,27 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from innocap_drivers.scope import Preamble, Scope, State, Timebase, stepped_timebases
+from innocap_drivers.instrument import steps
+from innocap_drivers.scope import HOLDOFF, Preamble, Scope, State, Timebase, stepped_timebases
 
 _STATES = {"STOP": State.STOPPED, "WAIT": State.ARMED}
 _FORMATS = {"BYTE": 0, "WORD": 1}
 _RAW = 2
+_DHO_DIVISIONS = {
+    **dict.fromkeys(steps(200, 100e3), 10.0),
+    **dict.fromkeys([250e3, 500e3, 2.5e6], 20.0),
+    **dict.fromkeys([125e3, 1.25e6, 6.25e6, 12.5e6, 31.25e6, 62.5e6], 16.0),
+    156.25e6: 12.8,
+}
+"""A DHO's rates, and how many divisions a record spans at each."""
 
 
 class _Rigol(Scope):
     """`*OPC?` is never used: some firmware always answers 0."""
 
-    across: ClassVar[int]
-    """Divisions of the screen."""
+    latency = 0.024
+    read_queries = 3
+    retiming = 5 * latency
     acquisition: ClassVar[str]
     format: ClassVar[str]
     middle: ClassVar[int]
@@ -31,13 +40,12 @@ class _Rigol(Scope):
     @abstractmethod
     def depths(self, channels: int) -> list[int]: ...
 
-    def timebases(self, channels: int, span: float) -> list[Timebase]:
-        return stepped_timebases(self.depths(channels), self.across, 250e6)
+    @abstractmethod
+    def divisions_in(self, timebase: Timebase) -> float:
+        """How many divisions its span is."""
 
     def prepare(self, channels: Sequence[int]) -> None:
-        # A stopped scope ignores a new depth and clamps a new timebase.
-        self.put(":TRIG:SWE", "AUTO")
-        self.link.write(":RUN")
+        self._run()
         self.put(":TIM:MODE", "MAIN")
         self.put(":ACQ:TYPE", self.acquisition)
         for n in range(1, self.inputs + 1):
@@ -54,9 +62,13 @@ class _Rigol(Scope):
         self.put(":TRIG:EDGE:SOUR", f"CHAN{channel}" if channel else "EXT")
         self.put(":TRIG:EDGE:SLOP", "POS")
         self.propose(":TRIG:EDGE:LEV", level)
+        self.propose(":TRIG:HOLD", HOLDOFF)
+        if channel:
+            self.put(":TRIG:COUP", "DC")
 
     def set_timebase(self, timebase: Timebase, lead: float) -> Timebase:
-        self.propose(":TIM:MAIN:SCAL", f"{timebase.span / self.across:.3g}")
+        self._run()
+        self.propose(":TIM:MAIN:SCAL", f"{timebase.span / self.divisions_in(timebase):.3g}")
         self.put(":ACQ:MDEP", timebase.depth)
         self._depth = timebase.depth
         rate = self.ask(":ACQ:SRAT")
@@ -86,6 +98,11 @@ class _Rigol(Scope):
         zero = (self.middle - shift - centre) * step
         return Preamble(self._depth, dt, t0 - i0 * dt, zero, step)
 
+    def _run(self) -> None:
+        """A stopped scope ignores a new depth and clamps a new timebase."""
+        self.put(":TRIG:SWE", "AUTO")
+        self.link.write(":RUN")
+
     def _read_window(self, first: int, into: NDArray[np.generic]) -> None:
         self.link.write(f":WAV:STAR {first + 1}")
         self.link.write(f":WAV:STOP {first + len(into)}")
@@ -94,7 +111,7 @@ class _Rigol(Scope):
 
 class RigolDho(_Rigol):
     identity = r"RIGOL TECHNOLOGIES,DHO[89]\d[24]S?,"
-    across = 10
+    speed = 7e6
     acquisition = "NORM"
     format = "WORD"
     middle = 32768
@@ -108,10 +125,21 @@ class RigolDho(_Rigol):
         millions = [m for m in (1, 5, 10, 25) if m <= deepest[channels > 2]]
         return [1_000, 10_000, 100_000, *(m * 1_000_000 for m in millions)]
 
+    def divisions_in(self, timebase: Timebase) -> float:
+        return _DHO_DIVISIONS[timebase.rate]
+
+    def timebases(self, channels: int, span: float) -> list[Timebase]:
+        depths = self.depths(channels)
+        return [Timebase(rate, depth / rate, depth) for depth in depths for rate in _DHO_DIVISIONS]
+
     def prepare(self, channels: Sequence[int]) -> None:
-        super().prepare(channels)
-        # From 50 ms a division it would roll, and never trigger.
+        # Waveform recording disables single records. From 50 ms a division it would roll, and
+        # then it names that as its mode.
+        self.put(":REC:WREC:ENAB", 0)
         self.put(":TIM:ROLL", 0)
+        super().prepare(channels)
+        # Depths of 5 M and 25 M need scales between the knob's steps.
+        self.put(":TIM:VERN", 1)
 
     def read(self, codes: NDArray[np.int16], preamble: Preamble) -> None:
         self._read_window(0, codes)
@@ -121,15 +149,31 @@ class RigolDho(_Rigol):
 class RigolDs1000z(_Rigol):
     identity = r"RIGOL TECHNOLOGIES,(DS|MSO)1\d\d4Z(-S)?( Plus)?,"
     inputs = 4
-    across = 12
+    speed = 1.7e6
     acquisition = "HRES"
     format = "BYTE"
     middle = 127
+    _ACROSS = 12
     _PIECE = 250_000
 
     def depths(self, channels: int) -> list[int]:
         # The 24 M setting is an option on older units.
         return [12_000 * 10**k // (2 if channels == 2 else 4) for k in range(4)]
+
+    def divisions_in(self, timebase: Timebase) -> float:
+        return self._ACROSS
+
+    def timebases(self, channels: int, span: float) -> list[Timebase]:
+        return stepped_timebases(self.depths(channels), self._ACROSS, 250e6)
+
+    def prepare(self, channels: Sequence[int]) -> None:
+        # Not read back, as waveform recording is an option and may not answer.
+        self.link.write(":FUNC:WREC:ENAB 0")
+        super().prepare(channels)
+
+    def read_seconds(self, timebase: Timebase, duration: float) -> float:
+        points = duration * timebase.rate
+        return (self.read_queries + points // self._PIECE) * self.latency + points / self.speed
 
     def read(self, codes: NDArray[np.int16], preamble: Preamble) -> None:
         unsigned = np.empty(len(codes), np.uint8)

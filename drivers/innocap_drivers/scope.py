@@ -13,8 +13,11 @@ from numpy.typing import NDArray
 
 from innocap.bench import Capture
 from innocap.config.units import spell
+from innocap.errors import InstrumentError
 from innocap_drivers.instrument import Instrument, round_up, steps
 
+HOLDOFF = 1e-6
+"""Seconds of trigger hold-off: as good as none, and within every family's range."""
 _LEAD, _TAIL = 0.002, 0.001
 """Recorded before and after a playback, as shares of it; the tail covers the clocks' offset."""
 _SPARE = 32
@@ -23,6 +26,11 @@ _SLACK = 0.002
 """The share of a record left unplanned, for the scope's rounding of the trigger's position."""
 _GRACE = 1.0
 """Seconds for which a scope may still report its last state."""
+_WORTH_SAVING = 0.1
+"""Seconds that a faster rate must save on each playback, as it also makes the store larger."""
+_SETUP_QUERIES = 50
+_PULSE_RATE = 1e6
+"""The slowest rate at which a sample is sure to fall on the generator's trigger pulse."""
 _PULSE_RANGE, _PULSE_LEVEL = 4.0, 1.0
 _SUREST_CODE = 126 * 256
 """Families flag clipping within the top and bottom two values of the high byte."""
@@ -44,6 +52,11 @@ class Timebase:
     span: float
     depth: int = 0
 
+    @property
+    def seconds(self) -> float:
+        """How long the record takes, which can be longer than the screen's `span`."""
+        return self.depth / self.rate or self.span
+
 
 @dataclass(frozen=True)
 class Preamble:
@@ -63,6 +76,13 @@ class Scope(Instrument, ABC):
     """From the centre of the screen to its top."""
     scales: ClassVar[tuple[float, float]] = (1e-3, 10.0)
     """The least and most volts per division."""
+    retiming: ClassVar[float] = math.inf
+    """Seconds for `set_timebase` between records; infinite if that is not to be done."""
+    read_queries: ClassVar[int] = 10
+    """About how many it takes to read one channel, for forecasts."""
+    _made: tuple[tuple[float, ...], float] | None = None
+    """The ranges and duration that it is known to be set up for."""
+    _ranges: tuple[float, ...]
 
     @property
     @abstractmethod
@@ -115,6 +135,14 @@ class Scope(Instrument, ABC):
     def read(self, codes: NDArray[np.int16], preamble: Preamble) -> None:
         """Fill `codes` from the start of the chosen record, signed, with 0 near mid-screen."""
 
+    def setup_seconds(self, timebase: Timebase) -> float:
+        """How long a whole `configure` is expected to take."""
+        return _SETUP_QUERIES * self.latency
+
+    def read_seconds(self, timebase: Timebase, duration: float) -> float:
+        """How long one channel of a playback is expected to take to read."""
+        return self.read_queries * self.latency + 2 * duration * timebase.rate / self.speed
+
     def longest(self, trigger: int | None) -> float:
         """The longest playback, in seconds, that fits a record at the bench's rate."""
         rate = self.bench.digitiser.rate
@@ -123,32 +151,52 @@ class Scope(Instrument, ABC):
             raise self.refusal(f"cannot record at {spell(rate, 'S/s')}; lower digitiser.rate")
         return (max(spans) - 2 * _SPARE / rate) / (1 + _LEAD + _TAIL + 2 * _SLACK)
 
+    def expected(self, longest: float, duration: float, trigger: int | None) -> Timebase:
+        """What a playback would be recorded with, once set up for `longest`. Sends nothing."""
+        choices = self._choices(longest, trigger)
+        if not choices:
+            raise self._cannot_record(longest)
+        return self._shortened(choices[0], duration, trigger)
+
     def configure(
         self, ranges: Sequence[float], duration: float, trigger: int | None
     ) -> tuple[float, tuple[float, ...]]:
-        """Prepare to record `duration` seconds, and give the rate and ranges as read back."""
-        self.prepare(self._active(trigger))
-        self._ranges = tuple(map(self._set_range, self.bench.channels, ranges))
-        if trigger is not None and trigger not in self.bench.channels:
-            self._set_range(trigger, _PULSE_RANGE)
+        """Prepare to record `duration` seconds, and give the rate and ranges as read back.
+
+        If only the readout's ranges differ from the last time, only they are sent.
+        """
+        made, self._made = self._made, None
         # With no pulse to wait for, the level is put above the signal and the trigger forced.
         forced = trigger == self.bench.digitiser.reference
-        self.set_trigger(trigger, round_up(0.95 * self._ranges[0], 3) if forced else _PULSE_LEVEL)
+        if made and made[1] == duration and made[0][0] == ranges[0]:
+            each = zip(self.bench.channels, ranges, made[0], self._ranges, strict=True)
+            self._ranges = tuple(
+                reach if volts == before else self._set_range(channel, volts)
+                for channel, volts, before, reach in each
+            )
+        else:
+            self.prepare(self._active(trigger))
+            self._ranges = tuple(map(self._set_range, self.bench.channels, ranges))
+            if trigger is not None and not forced:
+                self._set_range(trigger, _PULSE_RANGE)
+            level = round_up(0.95 * self._ranges[0], 3) if forced else _PULSE_LEVEL
+            self.set_trigger(trigger, level)
+            self._set_time(duration, trigger)
+        self._made = tuple(ranges), duration
+        return self._timebase.rate, self._ranges
 
-        rate = self.bench.digitiser.rate
-        self._lead = _LEAD * duration + _SPARE / rate
+    def forget(self) -> None:
+        """Have the next `configure` make every setting afresh."""
+        self._made = None
+
+    def expect(self, duration: float, trigger: int | None) -> None:
+        """Get ready for a playback no longer than configured, on a shorter record if that pays."""
         self._duration = duration
-        self._end = (1 + _TAIL) * duration + _SPARE / rate
-        span = self._lead + self._end + _SLACK * duration
-        choices = [choice for choice in self._fast_enough(trigger, span) if choice.span >= span]
-        for choice in sorted(choices, key=lambda choice: (choice.rate, choice.span)):
-            self._timebase = self.set_timebase(choice, self._lead)
-            if min(self._timebase.rate / rate, self._timebase.span / span) > 1 - 1e-6:
-                return self._timebase.rate, self._ranges
-        raise self.refusal(
-            f"cannot record {spell(duration, 's')} at {spell(rate, 'S/s')}; "
-            "lower digitiser.rate, or use fewer symbols and more inputs"
-        )
+        choice, rate = self._shortened(self._longest, duration, trigger), self._timebase.rate
+        if choice == self._choice:
+            return
+        if not self._try(choice, duration) or self._timebase.rate != rate:
+            self._try(self._longest, duration)
 
     def arm(self) -> None:
         """Return once a trigger would start a new record. The last one also reads as stopped."""
@@ -162,9 +210,13 @@ class Scope(Instrument, ABC):
     def wait(self, span: float | None = None) -> None:
         """Return once a record of `span` seconds, just triggered, is complete."""
         if not self._reach(State.STOPPED, unless=State.ARMED, due=span or self._timebase.span):
+            digitiser = self.bench.digitiser
+            remedy = f"wired to digitiser.trigger ({digitiser.trigger})"
+            if digitiser.rate < _PULSE_RATE and digitiser.trigger != "EXT":
+                remedy += ", and raise digitiser.rate to 1 MS/s, as the pulse may last only 1 us"
             raise self.link.fault(
                 "missed the trigger; if this repeats, check that the generator's trigger output "
-                f"is wired to digitiser.trigger ({self.bench.digitiser.trigger})"
+                f"is {remedy}"
             )
 
     def fetch(self) -> Capture:
@@ -193,6 +245,54 @@ class Scope(Instrument, ABC):
     def _fast_enough(self, trigger: int | None, span: float) -> list[Timebase]:
         choices = self.timebases(len(self._active(trigger)), span)
         return [c for c in choices if c.rate >= self.bench.digitiser.rate * (1 - 1e-9)]
+
+    def _margins(self, duration: float) -> tuple[float, float, float]:
+        """Seconds read before the trigger and after it, and the least record that holds them."""
+        spare = _SPARE / self.bench.digitiser.rate
+        lead, end = _LEAD * duration + spare, (1 + _TAIL) * duration + spare
+        return lead, end, lead + end + _SLACK * duration
+
+    def _choices(self, duration: float, trigger: int | None) -> list[Timebase]:
+        """The timebases that hold a playback, quickest first; of near equals, the slowest rate."""
+
+        def seconds(choice: Timebase) -> float:
+            # Each sample is also stored and demodulated, which counts as reading it again.
+            reads = 2 * len(self.bench.channels)
+            return choice.seconds + reads * self.read_seconds(choice, duration)
+
+        span = self._margins(duration)[2]
+        choices = [choice for choice in self._fast_enough(trigger, span) if choice.span >= span]
+        good = min(map(seconds, choices), default=0) + _WORTH_SAVING
+        return sorted(choices, key=lambda c: (max(seconds(c), good), c.rate, c.span))
+
+    def _shortened(self, longest: Timebase, duration: float, trigger: int | None) -> Timebase:
+        """The shortest record at the same rate, if it saves the time to set it and set it back."""
+        alike = [
+            choice for choice in self._choices(duration, trigger) if choice.rate == longest.rate
+        ]
+        shortest = min(alike, key=lambda choice: choice.seconds, default=longest)
+        return shortest if longest.seconds - shortest.seconds > 2 * self.retiming else longest
+
+    def _set_time(self, duration: float, trigger: int | None) -> None:
+        self._duration = duration
+        for choice in self._choices(duration, trigger):
+            if self._try(choice, duration):
+                self._longest = choice
+                return
+        raise self._cannot_record(duration)
+
+    def _try(self, choice: Timebase, duration: float) -> bool:
+        """Set a timebase, and give whether it is fast and long enough as read back."""
+        self._lead, _, span = self._margins(duration)
+        self._choice, self._timebase = choice, self.set_timebase(choice, self._lead)
+        rate = self.bench.digitiser.rate
+        return min(self._timebase.rate / rate, self._timebase.span / span) > 1 - 1e-6
+
+    def _cannot_record(self, duration: float) -> InstrumentError:
+        return self.refusal(
+            f"cannot record {spell(duration, 's')} at {spell(self.bench.digitiser.rate, 'S/s')}; "
+            "lower digitiser.rate, or use fewer symbols and more inputs"
+        )
 
     def _set_range(self, channel: int, volts: float) -> float:
         least, most = self.scales
@@ -235,7 +335,8 @@ class Scope(Instrument, ABC):
                 f"recorded from {preamble.origin:g} to {end:g} s after the trigger, "
                 f"and the playback lasts {self._duration:g} s"
             )
-        return min(preamble.points, round((self._end - preamble.origin) / preamble.interval))
+        needed = self._margins(self._duration)[1] - preamble.origin
+        return min(preamble.points, round(needed / preamble.interval))
 
 
 def stepped_timebases(depths: Sequence[int], divisions: int, fastest: float) -> list[Timebase]:

@@ -1,6 +1,7 @@
 """Siglent SDG2000X generators: TrueArb playback, round and round."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
@@ -14,6 +15,12 @@ from innocap_drivers.generator import FULL_SCALE, Capability, Generator, full_sc
 
 _VOLTS = 10.0
 _SILENCE = np.zeros(16, "<i2")
+_SELECTING, _SELECTING_SPEED = 0.5, 311e3
+"""Seconds, and bytes a second, that an SDG2122X took to select a waveform."""
+_HUNG = (
+    "It fell silent on an upload, as firmware 38R4 and 39R7 can after a few long ones; "
+    "turn it off and on again, and resume the run"
+)
 
 
 class SiglentSdg(Generator):
@@ -27,6 +34,9 @@ class SiglentSdg(Generator):
     identity = r"Siglent( Technologies)?,SDG2\d{3}X,"
     loops = True
     outputs = 2
+    any_length = True
+    speed = 4.4e6
+    switching = 0.17
 
     def capability(self) -> Capability:
         if self.link.address.upper().endswith("::SOCKET"):
@@ -53,6 +63,7 @@ class SiglentSdg(Generator):
             self._made[f"C{n}:OUTP"]["OUTP"] = "OFF"
             self._expect(f"C{n}:BTWV", STATE="OFF")
             self._rate = self._play(n, _SILENCE, request.rate, full_scale(0))
+        self._hold_samples(self.bench.generator.drive)
         return self._rate
 
     def load(self, volts: NDArray[np.float32]) -> None:
@@ -60,6 +71,9 @@ class SiglentSdg(Generator):
         rate = self._play(self.bench.generator.drive, codes, self._rate, self._peak)
         if rate != self._rate:
             raise self.refusal(f"moved its rate from {self._rate:g} to {rate:g} S/s")
+
+    def load_seconds(self, request: Request, samples: int) -> float:
+        return _SELECTING + 2 * samples * (1 / self.speed + 1 / _SELECTING_SPEED) + 5 * self.latency
 
     def changes(self) -> list[str]:
         # It answers one query at a time.
@@ -75,15 +89,34 @@ class SiglentSdg(Generator):
         """Upload and select a waveform, and give the rate as read back."""
         # Stored waveforms cannot be deleted, so each output keeps one name.
         name = f"innocap{n}"
+        self.link.advice = _HUNG
         self.link.upload(f"C{n}:WVDT WVNM,{name},WAVEDATA,", codes.tobytes())
         self._set(f"C{n}:ARWV", NAME=name)
+        self.link.advice = ""
         # The default mode, DDS, resamples the waveform and ignores the rate.
         self.link.write(f"C{n}:SRATE MODE,TARB,VALUE,{rate:.6f}")
+        if "INTER" in self._made.get(f"C{n}:SRATE", {}):
+            self.link.write(f"C{n}:SRATE INTER,HOLD")
         self._expect(f"C{n}:SRATE", MODE="TARB", VALUE=rate)
         self._set(f"C{n}:BSWV", OFST=0, AMP=2 * peak)
         # The repeat rate is the only sign of how many samples arrived.
         self._expect(f"C{n}:BSWV", WVTP="ARB", FRQ=rate / len(codes))
         return _number(_after("VALUE", self._read(f"C{n}:SRATE")))
+
+    def _hold_samples(self, n: int) -> None:
+        """Some units report an interpolation, though the guide gives this family none."""
+        header = f"C{n}:SRATE"
+        if not _after("INTER", self._read(header)):
+            return
+        self.link.write(f"{header} INTER,HOLD")
+        if self._differences(header, {"INTER": "HOLD"}):
+            warnings.warn(
+                f"the {self.model} reports that it draws lines between samples, and cannot be told "
+                "to hold them; C_ip is that of the waveform played, and theory curves assume steps",
+                stacklevel=1,
+            )
+        else:
+            self._made[header]["INTER"] = "HOLD"
 
     def _set(self, header: str, **values: str | float) -> None:
         for key, value in values.items():

@@ -1,6 +1,8 @@
 """Siglent SDS800X HD scopes."""
 
+import math
 import struct
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +13,9 @@ from innocap_drivers.scope import Preamble, Scope, State, Timebase, stepped_time
 _STATES = {"STOP": State.STOPPED, "FSTOP": State.STOPPED, "READY": State.ARMED}
 _DEPTHS = {10_000: "10k", 100_000: "100k", 1_000_000: "1M", 10_000_000: "10M"}
 _ACROSS = 10
+_SETTLING = 0.5
+"""Seconds after a new time scale in which commands can be lost and readings stale."""
+_SETTLING_TRIES = 30
 _PREAMBLE = struct.Struct("<156x fff 8x f d 140x f 14x")
 """Volts per division, offset, codes per division, interval, delay and probe."""
 
@@ -20,6 +25,7 @@ class SiglentSds(Scope):
 
     identity = r"Siglent Technologies,SDS8\d[24]X HD,"
     external = False
+    retiming = _SETTLING + 0.1
 
     @property
     def inputs(self) -> int:
@@ -28,12 +34,14 @@ class SiglentSds(Scope):
     def timebases(self, channels: int, span: float) -> list[Timebase]:
         return stepped_timebases(list(_DEPTHS), _ACROSS, 500e6)
 
+    def setup_seconds(self, timebase: Timebase) -> float:
+        return super().setup_seconds(timebase) + self.retiming
+
     def prepare(self, channels: Sequence[int]) -> None:
-        # A stopped scope ignores a new depth.
-        self.put(":TRIG:MODE", "AUTO")
-        self.link.write(":TRIG:RUN")
+        self._run()
+        self.put(":ACQ:SEQ", "OFF")
         self.put(":ACQ:TYPE", "NORM")
-        self.put(":ACQ:MMAN", "AUTO")
+        self.put(":ACQ:MMAN", "FMD")
         for n in range(1, self.inputs + 1):
             self.put(f":CHAN{n}:SWIT", "ON" if n in channels else "OFF")
         for n in channels:
@@ -46,13 +54,40 @@ class SiglentSds(Scope):
         self.put(":TRIG:TYPE", "EDGE")
         self.put(":TRIG:EDGE:SOUR", f"C{channel}")
         self.put(":TRIG:EDGE:SLOP", "RIS")
+        self.put(":TRIG:EDGE:COUP", "DC")
+        self.put(":TRIG:EDGE:HOLD", "OFF")
         self.propose(":TRIG:EDGE:LEV", level)
 
     def set_timebase(self, timebase: Timebase, lead: float) -> Timebase:
-        self._span = _ACROSS * self.propose(":TIM:SCAL", f"{timebase.span / _ACROSS:.3g}")
-        self.put(":ACQ:MDEP", _DEPTHS[timebase.depth])
-        self.propose(":TIM:DEL", f"{self._span / 2 - lead:.9g}")
-        return Timebase(self.ask(":ACQ:SRAT"), self._span, timebase.depth)
+        """What follows a new scale is sent until it reads back, and the rate is then steady."""
+        self._run()
+        scale, depth = float(f"{timebase.span / _ACROSS:.3g}"), _DEPTHS[timebase.depth]
+        delay, rates = timebase.span / 2 - lead, []
+        for _ in range(_SETTLING_TRIES):
+            if not math.isclose(self.ask(":TIM:SCAL"), scale, rel_tol=1e-3):
+                self.link.write(f":TIM:SCAL {scale}")
+            # A slow scale may have started it rolling.
+            elif (
+                self.takes(":ACQ:MODE", "YT")
+                and self.takes(":ACQ:MDEP", depth)
+                and math.isclose(self.propose(":TIM:DEL", f"{delay:.9g}"), delay, rel_tol=0.01)
+            ):
+                rates.append(self.ask(":ACQ:SRAT"))
+                # A stale rate is steady too, so an unexpected one must last for longer.
+                agreeing = 2 if rates[-1] == timebase.rate else 12
+                if rates[-agreeing:] == rates[-1:] * agreeing:
+                    self._span = _ACROSS * scale
+                    return Timebase(rates[-1], self._span, timebase.depth)
+            time.sleep(_SETTLING / 10)
+        raise self.refusal(
+            f"does not take {scale:g} s a division with a depth of {depth} and a delay of "
+            f"{delay:.3g} s; restore its default set-up and try again"
+        )
+
+    def _run(self) -> None:
+        """It takes a depth only while running in AUTO, and with fixed-depth memory management."""
+        self.put(":TRIG:MODE", "AUTO")
+        self.link.write(":TRIG:RUN")
 
     def start(self) -> None:
         self.link.write(":TRIG:MODE SING")

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from innocap_drivers.instrument import steps
-from innocap_drivers.scope import Preamble, Scope, State, Timebase
+from innocap_drivers.scope import HOLDOFF, Preamble, Scope, State, Timebase
 
 _STATES = {"SAV": State.STOPPED, "REA": State.ARMED}
 """By their short forms. ARMED is not among them: it means that the record is still filling."""
 _RATES = 1, 1.25, 2.5, 5
+_BANDWIDTH = 20e6
 _DEPTHS = 1_000, 10_000_000
 
 
@@ -20,6 +21,7 @@ class TektronixMso(Scope):
 
     identity = r"TEKTRONIX,MSO[2456][2468]B?(LP)?,"
     divisions = 5
+    retiming = 0.05
 
     @property
     def inputs(self) -> int:
@@ -40,6 +42,8 @@ class TektronixMso(Scope):
     def prepare(self, channels: Sequence[int]) -> None:
         self.put("HEAD", 0)
         self.link.write("ACQ:STATE 0")
+        if self.model[3] != "2":
+            self.put("HOR:FAST:STATE", 0)
         self.put("ACQ:MOD", "HIR")
         self.put("ACQ:STOPA", "SEQ")
         self.put("HOR:MODE", "MAN")
@@ -52,7 +56,10 @@ class TektronixMso(Scope):
                 self.put(f"CH{n}:TER", 1e6)
             self.put(f"CH{n}:PROBEF:EXTA", 1)
             self.put(f"CH{n}:COUP", "DC")
-            self.put(f"CH{n}:BAN", 20e6)
+            self.put(f"CH{n}:INV", 0)
+            # It reports the bandwidth achieved, which high-resolution mode may have narrowed.
+            if (found := self.propose(f"CH{n}:BAN", _BANDWIDTH)) > 1.25 * _BANDWIDTH:
+                raise self.refusal(f"keeps {found:g} Hz of bandwidth on channel {n}")
             self.put(f"CH{n}:POS", 0)
 
     def set_scale(self, channel: int, scale: float) -> float:
@@ -65,6 +72,8 @@ class TektronixMso(Scope):
         self.put("TRIG:A:MOD", "NORM")
         self.put("TRIG:A:EDGE:SOU", f"CH{channel}" if channel else "AUX")
         self.put("TRIG:A:EDGE:SLO", "RISE")
+        self.put("TRIG:A:EDGE:COUP", "DC")
+        self.propose("TRIG:A:HOLD:TIM", HOLDOFF)
         self.propose(f"TRIG:A:LEV:CH{channel}" if channel else "TRIG:AUXL", level)
 
     def set_timebase(self, timebase: Timebase, lead: float) -> Timebase:

@@ -15,6 +15,8 @@ from innocap_drivers.wires import Wire, open_wire
 _TRANSCRIPT = logging.getLogger("innocap.transcript")
 _IDENTITY = re.compile(rb"[A-Za-z][ -~]*(,[ -~]*){3}")
 _RECONNECT_PAUSES = (0.0, 0.2, 0.8)
+_UPLOAD_SECONDS, _UPLOAD_SPEED = 1.0, 250e3
+"""Allowed for taking an upload in. A Siglent needs 0.5 s, and 1 s more for each 311 kB."""
 
 
 class Link:
@@ -31,6 +33,10 @@ class Link:
         self.address = address
         self.timeout = timeout
         self.identity = ""
+        self.advice = ""
+        """What to add to the error if the instrument cannot be reached again."""
+        self._digesting = 0.0
+        """Seconds for which an upload may delay the next reply, beyond the timeout."""
         self._wire: Wire | None = None
         self._connect()
 
@@ -39,15 +45,17 @@ class Link:
             wire.send(f"{command}\n".encode())
 
     def upload(self, command: str, data: bytes) -> None:
-        """Send `command` and then `data`, as one message."""
+        """Send `command` and then `data`, as one message. The next reply may then take longer."""
         with self._exchange(f"{command}<{len(data)} bytes>") as wire:
             wire.send(b"".join([command.encode(), data, b"\n"]))
+        self._digesting = _UPLOAD_SECONDS + len(data) / _UPLOAD_SPEED
 
     def query(self, command: str) -> str:
         with self._exchange(command) as wire:
             wire.send(f"{command}\n".encode())
             # Some blocks end in one line feed or two, by firmware.
             line = wire.line().strip() or wire.line().strip()
+        self._digesting = 0.0
         reply = line.decode("ascii", "replace")
         _TRANSCRIPT.debug("%s < %.1000s", self.name, reply)
         return reply
@@ -90,7 +98,7 @@ class Link:
         return InstrumentFault(f"the {self.name} at {self.address} {what}")
 
     def close(self) -> None:
-        wire, self._wire = self._wire, None
+        wire, self._wire, self._digesting = self._wire, None, 0.0
         if wire:
             with suppress(Exception):
                 wire.close()
@@ -100,6 +108,7 @@ class Link:
         wire = self._wire or self._reconnect()
         _TRANSCRIPT.debug("%s > %s", self.name, command)
         try:
+            wire.allow(self.timeout + self._digesting)
             yield wire
         except Exception as error:  # VISA backends share no base class for their errors.
             raise self.fault(f"failed on {command} ({self._reason(error)})") from error
@@ -158,10 +167,15 @@ class Link:
                 f"{key} = {self.address!r} is not a VISA resource; write it as "
                 "TCPIP::192.168.1.20::INSTR or TCPIP::192.168.1.20::5025::SOCKET"
             )
-        return (
-            f"cannot reach the {self.name} at {self.address}: {self._reason(error)}. "
+        advice = self.advice or (
             f"Check that it is on and connected, that no other program holds it, and {key}"
         )
+        if "PyUSB" in str(error):
+            return (
+                f"{key} is on USB, which needs a vendor's VISA library or an extra; "
+                'run pip install "innocap[usb]"'
+            )
+        return f"cannot reach the {self.name} at {self.address}: {self._reason(error)}. {advice}"
 
 
 def _take(wire: Wire, count: int) -> bytes:

@@ -186,6 +186,18 @@ def test_a_clock_that_is_named_only_after_a_commit_is_found(monkeypatch):
         assert rig.configure(request()).details["sample_clock"] == "/Dev1/ao/SampleClock"
 
 
+@pytest.mark.parametrize("samples", [200, 201])
+def test_one_output_plays_any_length_on_a_card_that_takes_only_even_ones(samples):
+    alone = bench("USB-6211")
+    alone = alone.model_copy(
+        update={"generator": alone.generator.model_copy(update={"noise": None})}
+    )
+    with connect(alone) as connection:
+        connection.rig.configure(request(samples, peaks=(1.0,)))
+        volts = volts_of(connection.rig.play(staircase(samples)[:1]))
+    np.testing.assert_allclose(volts[0, 1:], staircase(samples)[0], atol=2e-3)
+
+
 def test_a_clock_that_cannot_be_shared_is_a_clear_error(monkeypatch):
     monkeypatch.setitem(
         CARDS, "USB-6363", dataclasses.replace(CARDS["USB-6363"], shares_clock=False)
@@ -230,7 +242,7 @@ def test_ctrl_c_in_mid_waveform_leaves_the_outputs_at_zero(monkeypatch):
 def test_connecting_takes_over_from_a_killed_run_and_zeroes_its_output():
     with served(bench()) as emulator, ni_daqmx.connect(emulator.bench) as killed:
         killed.configure(request())
-        killed._tasks["ao"].write(np.ones((2, 201)), auto_start=True)
+        killed._tasks["ao"].write(np.ones((2, 202)), auto_start=True)
         assert emulator.device.levels[:2] == pytest.approx(1, abs=1e-3)
         with connect(emulator.bench) as connection:
             assert not emulator.device.levels.any()
@@ -309,7 +321,7 @@ def test_calls_are_written_to_the_transcript(caplog):
     with caplog.at_level(logging.DEBUG, "innocap.transcript"), card() as (rig, _):
         rig.configure(request())
         rig.play(staircase())
-    assert "record 201 samples of each input" in caplog.text
+    assert "record 202 samples of each input" in caplog.text
 
 
 def test_a_circuit_that_cannot_be_simulated_says_so_itself():

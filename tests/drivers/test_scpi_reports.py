@@ -107,7 +107,7 @@ def test_binary_samples_of_the_wrong_type_or_byte_order():
             np.testing.assert_allclose(stored[:5000], stairs()[0] * 32767, atol=0.51)
             generator.memory = 4096
             with pytest.raises(InstrumentError, match=r"refused an upload.*Not enough memory"):
-                connection.rig.play(stairs())
+                connection.rig.play(-stairs())
 
 
 @pytest.mark.parametrize("model", ["DSOX1204G", "DHO804", "SDS824X HD", "MSO24"])

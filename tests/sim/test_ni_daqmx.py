@@ -54,7 +54,7 @@ def test_tasks_that_share_only_a_trigger_round_the_rate_apart_and_slip():
         ao = daq.ao("Dev1/ao0", 17545, samps_per_chan=3000)
         assert ai.timing.samp_clk_rate == pytest.approx(17559.26, abs=0.01)
         assert ao.timing.samp_clk_rate == pytest.approx(17543.86, abs=0.01)
-        ao.triggers.start_trigger.cfg_dig_edge_start_trig(ai.triggers.start_trigger.term)
+        ao.triggers.start_trigger.cfg_dig_edge_start_trig("/Dev1/ai/StartTrigger")
         ao.write(ramp)
         ao.start()
         lag = (ramp - ai.read(nidaqmx.constants.READ_ALL_AVAILABLE)) * 1000

@@ -22,6 +22,8 @@ TRANSCRIPTS = {
         DATA:ARB a,0,0,0,0,0,0,0,1;:DATA:VOL:CAT?    -> "EXP_RISE","A"
         DATA:ARB a,0,0,0,0,0,0,0,1;:SYST:ERR?        -> +786,
         SOUR2:FUNC:ARB a;:SYST:ERR?                  -> +785,
+        FUNC ARB;:VOLT?;:SYST:ERR?                   -> +9.93
+        BURS:STAT ON;:FUNC DC;:BURS:STAT?;*CLS       -> 0
         *TRG;:OUTPU 1;:SYST:ERR?;ERR?;ERR?           -> -211,"Trigger ignored";-113,"Undefined header";+0,
     """,
     "SDG2042X": """
@@ -42,6 +44,7 @@ TRANSCRIPTS = {
         :TIM:SCAL 0.05;:SING;:TRIG:STAT?             -> AUTO
         :TIM:ROLL 0;:SING;:TRIG:STAT?                -> STOP
         :STOP;:TIM:SCAL 1;SCAL?;:ACQ:MDEP 1M;MDEP?   -> 5.000000E-02;1.0000E+05
+        :RUN;:TIM:SCAL 1e-2;:ACQ:SRAT?               -> 5.000000E+05
         *CLS;:NONSENSE;:SYST:ERR?                    -> -113,"Undefined header; command cannot
     """,
     "DS1054Z": """
@@ -61,7 +64,10 @@ TRANSCRIPTS = {
     "SDS824X HD": """
         :WAV:WIDT?;:ACQ:MDEP?;:TRIG:STAT?            -> BYTE;10M;Auto
         :TIM:SCAL 0.1;:ACQ:POIN?                     -> 1.00E+07
-        :TRIG:STOP;:ACQ:MDEP 10k;MDEP?               -> 10M
+        :ACQ:SRAT?;SRAT?;SRAT?;SRAT?;SRAT?           -> 2.00E+09;2.00E+09;2.00E+09;2.00E+09;1.00E+07
+        :ACQ:MODE?;MDEP 10k;MDEP?                    -> ROLL;10M
+        :ACQ:MMAN FMD;MDEP 1M;MDEP?                  -> 1M
+        :TRIG:STOP;:ACQ:MDEP 10k;MDEP?               -> 1M
         INR?;:INR?                                   -> INR 8193;INR 0
         :WAV:PRE?                                    -> #9000000346WAVEDESC
         SYST:ERR?                                    ->
@@ -159,8 +165,8 @@ def test_the_siglent_generator_is_refused_on_a_raw_socket():
 def test_a_sine_triggers_a_scope_on_its_own_edge_and_clips_at_the_end_codes():
     with serving("DHO804") as emulation:
         scope = emulation.scope
-        emulation.generator.handle(b"VOLT 1;:OUTP 1")
-        scope.handle(b":CHAN1:SCAL 0.2;:TIM:SCAL 1e-4;:TRIG:EDGE:LEV 0.5;:WAV:FORM WORD;:SING")
+        emulation.generator.handle(b"VOLT 1;:FREQ 10;:OUTP 1")
+        scope.handle(b":CHAN1:SCAL 0.2;:TIM:SCAL 1e-2;:TRIG:EDGE:LEV 0.5;:WAV:FORM WORD;:SING")
         while scope.poll() != "stopped":
             pass
         codes = data_of(scope, b":WAV:DATA?", "<u2")

@@ -48,6 +48,8 @@ class DaqRig:
             current=card.current,
             range=card.input_ranges[-1],
         )
+        # Some cards cannot be asked for this name.
+        self._clock = f"/{card.outputs[0].strip('/').rpartition('/')[0]}/ao/SampleClock"
         self._tasks: dict[str, Any] = {}
         self._request: Request | None = None
         self._armed: _Armed | None = None
@@ -117,8 +119,7 @@ class DaqRig:
             _narrowest(card.input_ranges, least, "input", "digitiser.range or the drive")
             for least in request.ranges
         ]
-        # An input sample shows the output before it, so the last output needs one more edge.
-        count = request.samples + 1
+        count = _edges(request.samples)
         finite = {"sample_mode": AcquisitionType.FINITE, "samps_per_chan": count}
         with link.doing(f"commit {count} samples at {request.rate:g} S/s on {card.outputs}"):
             self._release()
@@ -134,8 +135,7 @@ class DaqRig:
             wiring = TERMINALS[self._bench.digitiser.terminals]
             for name, size in zip(card.inputs, ranges, strict=True):
                 inputs.ai_channels.add_ai_voltage_chan(name, "", wiring, -size, size)
-            # Some devices name their clock only once its task is committed.
-            inputs.timing.cfg_samp_clk_timing(rate, outputs.timing.samp_clk_term, **finite)
+            inputs.timing.cfg_samp_clk_timing(rate, self._clock, **finite)
             inputs.control(TaskMode.TASK_COMMIT)
             armed = self._read_back(outputs, inputs, rate)
         transcript.debug("%s: %s", link.address, armed.settings)
@@ -155,7 +155,7 @@ class DaqRig:
         details = {
             "output_range": outputs.ao_channels[0].ao_max,
             "terminals": [channel.ai_term_cfg.name for channel in channels],
-            "sample_clock": outputs.timing.samp_clk_term,
+            "sample_clock": self._clock,
             "convert_rate": convert_rate,
             "bits": bits,
         }
@@ -164,10 +164,10 @@ class DaqRig:
 
     def _exchange(self, volts: NDArray[np.float32], rate: float) -> NDArray[np.int16]:
         outputs, inputs, timeout = self._tasks["ao"], self._tasks["ai"], self._bench.timeout
-        count = volts.shape[1] + 1
+        count = _edges(volts.shape[1])
         # The native library takes only C-ordered float64, whatever the gRPC client lets through.
         padded = np.zeros((len(volts), count))
-        padded[:, :-1] = volts
+        padded[:, : volts.shape[1]] = volts
         with self._link.doing(f"write {count} samples to each output"):
             AnalogMultiChannelWriter(outputs.out_stream).write_many_sample(padded, timeout)
         with self._link.doing(f"record {count} samples of each input"):
@@ -182,7 +182,16 @@ class DaqRig:
             outputs.wait_until_done(timeout)
             outputs.stop()
             inputs.stop()
-        return np.hstack(pieces)
+        return np.hstack(pieces)[:, : volts.shape[1] + 1]
+
+
+def _edges(samples: int) -> int:
+    """The ticks of the sample clock for an upload.
+
+    An input sample shows the output before it, so the last output needs one more tick. Some cards
+    take only an even number of samples.
+    """
+    return samples + 2 - samples % 2
 
 
 def _narrowest(ranges: list[float], volts: float, side: str, remedy: str) -> float:

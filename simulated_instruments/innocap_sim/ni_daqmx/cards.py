@@ -29,6 +29,10 @@ class Card:
     shares_clock: bool = True
     picks_engine_late: bool = False
     """Clock and trigger terminals have no name until the task is reserved, as on CompactDAQ."""
+    names_terminals: bool = True
+    """A task can be asked for those names. NI says that some devices lack this, but not which."""
+    even_writes: bool = False
+    """It refuses an odd number of output samples in all. NI does not list these devices either."""
 
     def terminals(self, number: int) -> list[TerminalConfiguration]:
         """The ways in which an input can be wired, the default first."""
@@ -94,6 +98,8 @@ CARDS = {
         outputs=2,
         output_rate=250e3,
         output_ranges=(10,),
+        names_terminals=False,
+        even_writes=True,
     ),
     "USB-6003": Card(
         ProductCategory.USBDAQ,

@@ -135,7 +135,7 @@ class Task:
 
     def terminal(self, signal: str) -> str:
         """The name by which other tasks reach this one's SampleClock or StartTrigger."""
-        if not self.card.shares_clock:
+        if not (self.card.shares_clock and self.card.names_terminals):
             raise Refusal(Code.ATTRIBUTE_NOT_SUPPORTED_IN_TASK_CONTEXT)
         if self.card.picks_engine_late and not (self.state or self.running):
             raise Refusal(Code.CANNOT_GET_PROPERTY_WHEN_TASK_NOT_RESERVED_COMMITTED_OR_RUNNING)
@@ -161,6 +161,8 @@ class Task:
     def write(self, volts: NDArray[np.float64]) -> None:
         """Put (channels, samples) volts in the buffer, which the first write sizes."""
         count = volts.shape[1]
+        if self.card.even_writes and volts.size % 2:
+            raise Refusal(Code(-200692))
         if self.buffer is None:
             self.buffer = np.zeros((len(volts), self.buffer_size or count))
         first = 0 if self.writes_from_first else self.position

@@ -36,6 +36,9 @@ class InfiniiVision(Scope):
         "trigger_mode": choice("TRIGger:MODE", "EDGE"),
         "sweep": choice("TRIGger:SWEep", "AUTO NORMal"),
         "trigger_source": choice("TRIGger[:EDGE]:SOURce", f"{CHANNELS} EXTernal"),
+        "trigger_coupling": choice("TRIGger[:EDGE]:COUPling", "DC AC LFReject"),
+        "holdoff": number("TRIGger:HOLDoff", 60e-9, 60e-9, 10, _FORM),
+        "segments": choice("ACQuire:MODE", "RTIMe SEGMented"),
         "slope": choice("TRIGger[:EDGE]:SLOPe", "POSitive NEGative"),
         "level": number("TRIGger[:EDGE]:LEVel", 0.0, form=_FORM),
         "source": choice("WAVeform:SOURce", CHANNELS),
@@ -56,6 +59,9 @@ class InfiniiVision(Scope):
 
     def bits(self) -> int:
         return 12 if self.get("acquisition") == "HRES" else 8
+
+    def diverted(self) -> bool:
+        return bool(self.get("time_mode") in ("XY", "ROLL") or self.get("segments") == "SEGM")
 
     def sweep(self) -> Sweep:
         paired = {1, 2} <= set(self.active) or {3, 4} <= set(self.active)

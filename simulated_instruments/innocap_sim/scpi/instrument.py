@@ -1,5 +1,6 @@
 """What every emulator shares: settings, an error queue, and the table that they all stand on."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -119,10 +120,11 @@ class Instrument:
         """Be busy for so much longer, when the bench runs in real time."""
         self._free_at = max(self._free_at, self.world.now) + self.world.spend(seconds)
 
-    def finish(self) -> None:
-        """Return once it is no longer busy. The other instrument works on meanwhile."""
+    def finish(self, patience: float = math.inf) -> bool:
+        """Wait until it is no longer busy, and give whether that came within `patience` seconds."""
         if (left := self._free_at - time.monotonic()) > 0:
-            time.sleep(left)
+            time.sleep(min(left, patience))
+        return left <= patience
 
     def report(self, code: int, text: str) -> None:
         entry = f'{code:+d},"{text}"' if len(self.errors) < _QUEUE else '-350,"Queue overflow"'

@@ -15,6 +15,7 @@ _FORM = "{:+.15E}"
 _OPEN = 9.9e37
 _BUILT_IN = "EXP_RISE"
 _PAGE = 128
+_CONFLICT = -221, "Settings conflict"
 
 
 def _load(text: str) -> float:
@@ -58,6 +59,8 @@ class Keysight33500(Generator):
         """By whether the filter is off."""
         self.amplitude_spans_data = False
         """Whether the amplitude spans a waveform's own extremes, and not the range of codes."""
+        self.clears_in_burst = True
+        """Whether its memory can be cleared while a burst is set to play from it."""
 
     def reset(self) -> None:
         super().reset()
@@ -72,12 +75,15 @@ class Keysight33500(Generator):
             for level in ("amplitude", "offset"):
                 super().put(level, self.get(level, n) * divider(value) / self._share(n), n)
         elif name == "amplitude":
-            most = 20 * self._share(n) - 2 * abs(self.get("offset", n))
-            value = float(f"{self._limited(value, 0.002 * self._share(n), most):.4g}")
+            value = float(f"{self._limited(value, 0.002 * self._share(n), self._widest(n)):.4g}")
+        elif name == "burst" and value and self.get("function", n) == "DC":
+            raise Rejected(*_CONFLICT)
         elif name == "offset":
             most = 10 * self._share(n) - self.get("amplitude", n) / 2
             value = self._limited(value, -most, most)
         super().put(name, value, n)
+        if name == "function":
+            self._fit_to_waveform(n)
         if name in ("rate", "filter"):
             fastest = self.fastest[self.get("filter", n) == "OFF"]
             super().put("rate", round(self._limited(self.get("rate", n), 0, fastest), 6), n)
@@ -98,6 +104,8 @@ class Keysight33500(Generator):
         return Signal(volts, rate)
 
     def continuous(self, n: int) -> bool:
+        if self.get("function", n) == "DC":
+            return bool(self.get("offset", n))
         return not self.get("burst", n) or self.get("trigger", n) == "IMM"
 
     def syncing(self) -> bool:
@@ -105,6 +113,22 @@ class Keysight33500(Generator):
 
     def _share(self, n: int) -> float:
         return divider(self.get("load", n))
+
+    def _widest(self, n: int) -> float:
+        """The largest amplitude, which is less for a waveform that does not span every code."""
+        span = 1.0
+        if self.get("function", n) == "ARB":
+            codes = self.stored[n][self.selected[n]]
+            span = (int(codes.max()) - int(codes.min())) / 65534 or 1.0
+        return float(20 * span * self._share(n) - 2 * abs(self.get("offset", n)))
+
+    def _fit_to_waveform(self, n: int) -> None:
+        if self.get("amplitude", n) > self._widest(n) + 1e-9:
+            self.report(*_CONFLICT)
+            super().put("amplitude", self._widest(n), n)
+        if self.get("function", n) == "DC" and self.get("burst", n):
+            self.report(*_CONFLICT)
+            super().put("burst", False, n)
 
     def _limited(self, value: float, low: float, high: float) -> float:
         if not low - 1e-12 <= value <= high + 1e-12:
@@ -149,8 +173,10 @@ class Keysight33500(Generator):
 
     @command("[SOURce#:]DATA:VOLatile:CLEar")
     def _clear_memory(self, n: int, text: str) -> None:
+        if self.get("burst", n) and self.get("function", n) == "ARB" and not self.clears_in_burst:
+            raise Rejected(*_CONFLICT)
         self.stored[n] = {_BUILT_IN: np.rint(32767 * np.exp(np.linspace(-5, 0, 250))).astype(int)}
-        self.selected[n] = _BUILT_IN
+        self._select(n, _BUILT_IN)
 
     @command("[SOURce#:]DATA:VOLatile:CATalog?")
     def _catalogue(self, n: int, text: str) -> Reply:
@@ -165,6 +191,7 @@ class Keysight33500(Generator):
         if (name := text.upper().strip("\"'")) not in self.stored[n]:
             raise Rejected(785, "Specified arb waveform does not exist")
         self.selected[n] = name
+        self._fit_to_waveform(n)
 
     @command("[SOURce#:]FUNCtion:ARBitrary?")
     def _selection(self, n: int, text: str) -> Reply:

@@ -12,6 +12,8 @@ from innocap_sim.scpi.syntax import Rejected, Setting, block, choice, count, fla
 
 _STATUS = {"running": "AUTO", "filling": "RUN", "armed": "WAIT", "triggered": "RUN"}
 _CONFLICT = -221, "Settings conflict"
+_DHO_RATES = [125e3, 250e3, 500e3, 1.25e6, 2.5e6, 6.25e6, 12.5e6, 31.25e6, 62.5e6]
+_DHO_RATES += [156.25e6 * 2**k for k in range(4)]
 _FIELDS = "XINCrement", "XORigin", "XREFerence", "YINCrement", "YORigin", "YREFerence"
 
 
@@ -37,6 +39,8 @@ _SHARED = {
     "trigger_mode": choice("TRIGger:MODE", "EDGE"),
     "sweep": choice("TRIGger:SWEep", "AUTO NORMal SINGle"),
     "trigger_source": choice("TRIGger:EDGE:SOURce", CHANNELS),
+    "trigger_coupling": choice("TRIGger:COUPling", "DC AC LFReject HFReject"),
+    "holdoff": number("TRIGger:HOLDoff", 16e-9, 16e-9, 10),
     "slope": choice("TRIGger:EDGE:SLOPe", "POSitive NEGative"),
     "level": number("TRIGger:EDGE:LEVel", 0.0),
     "source": choice("WAVeform:SOURce", CHANNELS),
@@ -68,6 +72,16 @@ class _Rigol(Scope):
     def reported_points(self, record: Record) -> int:
         raise NotImplementedError
 
+    def offered(self, rate: float) -> float:
+        """The fastest of its rates that is not above this one."""
+        return step_down(rate)
+
+    def time_step(self, scale: float) -> float:
+        return step_down(scale)
+
+    def diverted(self) -> bool:
+        return bool(self.get("time_mode") != "MAIN" or self.get("recording"))
+
     @property
     def sharing(self) -> int:
         """How many ways the memory and the converter are split."""
@@ -76,7 +90,7 @@ class _Rigol(Scope):
     def sweep(self) -> Sweep:
         screen = self.ACROSS * self.get("time_scale")
         depth = min(self.get("depth") or self.depths()[2], self.depths()[-1])
-        rate = min(self.FASTEST / self.sharing, step_down(depth / screen))
+        rate = min(self.FASTEST / self.sharing, self.offered(depth / screen))
         return Sweep(depth, rate, self.get("time_offset") - depth / rate / 2)
 
     def put(self, name: str, value: Any, n: int = 1) -> None:
@@ -85,7 +99,7 @@ class _Rigol(Scope):
         if name == "source" and int(value[4:]) not in self.active:
             raise Rejected(*_CONFLICT)
         if name == "time_scale":
-            value = step_down(min(value, self.get(name)) if self.stopped else value)
+            value = self.time_step(min(value, self.get(name)) if self.stopped else value)
         if name == "scale" and not self.get("vernier", n):
             value = step_down(value)
         super().put(name, value, n)
@@ -156,6 +170,8 @@ class RigolDho(_Rigol):
         "acquisition": choice("ACQuire:TYPE", "NORMal PEAK AVERages"),
         "depth": Setting("ACQuire:MDEPth", 10_000, _depth, lambda d: f"{d:.4E}" if d else "AUTO"),
         "roll": flag("TIMebase:ROLL", True),
+        "time_vernier": flag("TIMebase:VERNier"),
+        "recording": flag("RECord:WRECord:ENABle"),
         "last": count("WAVeform:STOP", 1000),
     }
     ACROSS = 10
@@ -171,11 +187,17 @@ class RigolDho(_Rigol):
         millions = [m * 10**6 for m in (1, 5, 10, 25, 50) if m <= deepest]
         return [10**3, 10**4, 10**5, *millions]
 
-    def single(self) -> None:
-        if self.get("roll") and self.get("time_scale") >= 0.05:
-            self.run()
-        else:
-            super().single()
+    def offered(self, rate: float) -> float:
+        ladder = [step for step in _DHO_RATES if step <= rate * (1 + 1e-8)]
+        return ladder[-1] if ladder else step_down(rate)
+
+    def time_step(self, scale: float) -> float:
+        return float(f"{scale:.3g}") if self.get("time_vernier") else step_down(scale)
+
+    def get(self, name: str, n: int = 1) -> Any:
+        if name == "time_mode" and self.get("roll") and self.get("time_scale") >= 0.05:
+            return "ROLL"
+        return super().get(name, n)
 
     def encode(self, codes: NDArray[np.int16]) -> NDArray[Any]:
         words: NDArray[np.uint16] = (codes + 2048).view("<u2") << 4
@@ -210,6 +232,7 @@ class RigolDs1000z(_Rigol):
         "probe": number("CHANnel#:PROBe", 10.0, 0.01, 1000),
         "acquisition": choice("ACQuire:TYPE", "NORMal PEAK AVERages HRESolution"),
         "depth": Setting("ACQuire:MDEPth", 0, _depth, lambda depth: str(depth or "AUTO")),
+        "recording": flag("FUNCtion:WRECord:ENABle"),
         "last": count("WAVeform:STOP", 1200),
     }
     ACROSS = 12

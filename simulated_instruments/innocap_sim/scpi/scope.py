@@ -20,6 +20,10 @@ _UNPOLLED = 0.2
 """Seconds after which a scope is armed even if no client has watched it arm."""
 _PULSE = 3.3
 """Volts of the generator's trigger output."""
+_PULSE_SECONDS = 1e-6
+"""All that is promised of its length."""
+_LONG_HOLDOFF = 0.01
+"""Seconds of hold-off that are taken to be still running when the trigger comes."""
 _FAULTS = (
     "missed_trigger",
     "stale_record",
@@ -96,7 +100,7 @@ class Record:
 
 class Scope(Instrument):
     """Families name these settings alike: display, scale, offset, probe, coupling, invert,
-    bandwidth, acquisition, trigger_source, slope, level and source."""
+    bandwidth, acquisition, trigger_source, trigger_coupling, holdoff, slope, level and source."""
 
     BITS: ClassVar[int] = 8
     CODES_PER_DIVISION: ClassVar[float] = 25
@@ -105,6 +109,8 @@ class Scope(Instrument):
     OFFSET_SIGN: ClassVar[int] = 1
     """Whether the offset is the voltage at mid-screen, or is added to the signal."""
     SCALES: ClassVar[tuple[float, float]] = (1e-3, 10.0)
+    triggers_on_samples = False
+    """Whether a channel's trigger sees only the record's samples, and so can miss a pulse."""
 
     def __init__(self, world: World, identity: str, generator: Generator) -> None:
         super().__init__(world, identity)
@@ -127,6 +133,13 @@ class Scope(Instrument):
 
     def bits(self) -> int:
         return self.BITS
+
+    def diverted(self) -> bool:
+        """Whether it is in a mode, such as rolling, that takes no single records."""
+        return False
+
+    def holdoff(self) -> float:
+        return float(self.get("holdoff"))
 
     def put(self, name: str, value: Any, n: int = 1) -> None:
         if name == "probe":
@@ -160,6 +173,9 @@ class Scope(Instrument):
 
     def single(self) -> None:
         """Arm for one record. This is where each playback's faults are drawn."""
+        if self.diverted():
+            self.run()
+            return
         table = self.world.table
         self.faults |= {fault for fault in _FAULTS if table.strikes(fault)}
         if "dropped_connection" in self.faults and table.rng.random() < 0.5:
@@ -222,9 +238,14 @@ class Scope(Instrument):
             crossings = np.flatnonzero(np.diff((volts > level).astype(np.int8)) == edge)
             instant = (crossings[0] + 1) * step if len(crossings) else None
         elif pulse and (n or "EXT") == bench.digitiser.trigger and 0 < level < _PULSE:
-            instant = 0.0
+            instant = 0.0 if self._catches_pulse(n) else None
         if instant is not None and not self.strikes("missed_trigger"):
             self._acquire(playing.playback, start + float(instant))
+
+    def _catches_pulse(self, channel: int | None) -> bool:
+        if channel and self.triggers_on_samples and self.sweep().rate * _PULSE_SECONDS < 1:
+            return False
+        return self.get("trigger_coupling") == "DC" and self.holdoff() < _LONG_HOLDOFF
 
     def level(self) -> float:
         return float(self.get("level"))

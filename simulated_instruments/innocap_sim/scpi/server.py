@@ -144,7 +144,9 @@ class _Vxi11Session(_Session):
         if procedure == self._CREATE_LINK:
             return _words(0, 1, 0, self._LARGEST_WRITE)
         if procedure == self._WRITE:
-            flags, size = struct.unpack_from(">12xII", arguments)
+            milliseconds, flags, size = struct.unpack_from(">4xI4xII", arguments)
+            if not self.instrument.finish(milliseconds / 1000):
+                return _words(self._TIMEOUT, 0)
             self._incoming += arguments[20 : 20 + size]
             if flags & self._END_FLAG:
                 message, self._incoming = bytes(self._incoming), bytearray()

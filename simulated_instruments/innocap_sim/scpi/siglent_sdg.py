@@ -13,6 +13,7 @@ from innocap_sim.scpi.syntax import Setting, to_number
 
 _DATA = b"WAVEDATA,"
 _MOST_BYTES = 16 * 2**20
+_LONG_UPLOAD = 100_000
 _DDS_POINTS = 16384
 # Seconds and bytes a second, as owners measured them on an SDG2042X and an SDG2122X.
 _SWITCHING = 0.17
@@ -26,6 +27,7 @@ _DEFAULTS = {
     "amplitude": 4.0,
     "offset": 0.0,
     "mode": "DDS",
+    "interpolation": "LINE",
     "name": "StairUp",
     "codes": np.linspace(-32768, 32767, _DDS_POINTS).astype("<i2"),
     "burst": "OFF",
@@ -47,12 +49,20 @@ class SiglentSdg(Generator):
     SETTINGS: ClassVar = {name: Setting("", value, str) for name, value in _DEFAULTS.items()}
     VXI11 = True
     SPEED = 4.4e6  # An SDG2042X took 3.6 s for 16 MB.
+    long_uploads_left = math.inf
+    """Some firmware falls silent for good at the third or fourth long upload."""
+    interpolation = "absent"
+    """What the INTER field is on this unit: "absent", "settable", or "fixed" at LINE."""
 
     def __init__(self, world: World, identity: str) -> None:
         super().__init__(world, identity)
         self.stored: dict[str, NDArray[np.int16]] = {}
         """One store for both outputs, which survives a reset."""
         self._levels: dict[str, dict[str, str]] = {}
+
+    def handle(self, message: bytes) -> bytes:
+        self.long_uploads_left -= len(message) > _LONG_UPLOAD
+        return super().handle(message) if self.long_uploads_left >= 0 else b""
 
     def split(self, message: bytes) -> tuple[str, memoryview]:
         """Samples have no block header: they run to the end, less any odd byte."""
@@ -65,6 +75,8 @@ class SiglentSdg(Generator):
             shape = self.get("codes", n) * np.float32(1 / 32768)
             if self.get("mode", n) == "DDS":
                 shape = shape[np.arange(_DDS_POINTS) * len(shape) // _DDS_POINTS]
+            elif self.interpolation != "absent" and self.get("interpolation", n) == "LINE":
+                shape = (shape + np.roll(shape, 1)) / 2  # The mean of each line.
         sign = -1 if self.get("polarity", n) == "INVT" else 1
         volts = sign * self.get("amplitude", n) / 2 * shape + self.get("offset", n)
         rate = round(self.get("frequency", n) * len(shape), 6)
@@ -182,10 +194,14 @@ class SiglentSdg(Generator):
             self.put("mode", pairs["MODE"], n)
         if "VALUE" in pairs and self.get("mode", n) == "TARB":
             self._set_rate(n, _quantity(pairs["VALUE"]))
+        if pairs.get("INTER") in ("LINE", "HOLD") and self.interpolation == "settable":
+            self.put("interpolation", pairs["INTER"], n)
 
     @command("C#:SRATE?")
     def _sample_rate_state(self, n: int, text: str) -> Reply:
         value = f",VALUE,{round(self._rate(n), 6):.15g}Sa/s" * (self.get("mode", n) == "TARB")
+        if value and self.interpolation != "absent":
+            value += f",INTER,{self.get('interpolation', n)}"
         return f"C{n}:SRATE MODE,{self.get('mode', n)}{value}"
 
     @command("C#:BTWV")

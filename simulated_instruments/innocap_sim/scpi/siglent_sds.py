@@ -15,6 +15,8 @@ _STATUS = {"running": "Auto", "filling": "Arm", "armed": "Ready", "triggered": "
 _DEPTHS = {"10K": 10**4, "100K": 10**5, "1M": 10**6, "10M": 10**7}
 _PROMISED, _SENT = 5_000_000, 2_500_000
 """Points in a piece: what `MAXPoint?` says, and the most that ever come."""
+_SETTLING = 0.5
+"""Seconds that a new time scale takes, on an SDS824X HD."""
 
 
 def _probe(text: str) -> float:
@@ -34,10 +36,14 @@ class SiglentSds(Scope):
         "delay": number("TIMebase:DELay", 0.0, form=_FORM),
         "acquisition": choice("ACQuire:TYPE", "NORMal PEAK"),
         "management": choice("ACQuire:MMANagement", "AUTO FMDepth"),
+        "time_mode": choice("ACQuire:MODE", "YT XY ROLL"),
+        "sequence": flag("ACQuire:SEQuence", words=_ON_OFF),
         "depth": choice("ACQuire:MDEPth", "10M 10K 100K 1M"),
         "sweep": choice("TRIGger:MODE", "AUTO NORMal SINGle FTRIG"),
         "trigger_type": choice("TRIGger:TYPE", "EDGE"),
         "trigger_source": choice("TRIGger:EDGE:SOURce", "C1 C2 C3 C4"),
+        "trigger_coupling": choice("TRIGger:EDGE:COUPling", "DC AC LFREJect HFREJect"),
+        "holdoff": choice("TRIGger:EDGE:HOLDoff", "OFF EVENts TIME"),
         "slope": choice("TRIGger:EDGE:SLOPe", "RISing FALLing"),
         "level": number("TRIGger:EDGE:LEVel", 0.0, form=_FORM),
         "source": choice("WAVeform:SOURce", "C1 C2 C3 C4"),
@@ -53,11 +59,27 @@ class SiglentSds(Scope):
     NOISE = (50e-6, 0.003)
     OFFSET_SIGN = -1
     SCALES = (500e-6, 10.0)
+    rolls_by_itself = True
+    """Whether a time scale of 50 ms or slower starts it rolling."""
+    preamble_shrinks = False
+    """Whether the preamble cuts the next read to 2,000 points, as one client reports."""
 
     def reset(self) -> None:
         super().reset()
         self._seen = 0
         self.piece = _SENT
+        self._old_rate, self._settled_at, self._unsettled_messages = 0.0, 0.0, 0
+
+    def diverted(self) -> bool:
+        return bool(self.get("time_mode") != "YT" or self.get("sequence"))
+
+    def holdoff(self) -> float:
+        return 0.0 if self.get("holdoff") == "OFF" else 1.0
+
+    def _settling(self) -> bool:
+        """However fast the bench runs, a new time scale outlasts the next few messages."""
+        self._unsettled_messages -= 1
+        return self._unsettled_messages >= 0 or self.world.now < self._settled_at
 
     def show(self, name: str, n: int) -> str:
         return self.SETTINGS[name].verbose(self.get(name, n)).replace("0K", "0k")
@@ -69,9 +91,19 @@ class SiglentSds(Scope):
         return Sweep(round(rate * screen), rate, self.get("delay") - screen / 2)
 
     def put(self, name: str, value: Any, n: int = 1) -> None:
-        if (name == "depth" and self.stopped) or (name == "width" and self.strikes("lost_command")):
+        if name in ("depth", "delay", "time_mode") and self._settling():
             return
-        super().put(name, step_down(value) if name == "time_scale" else value, n)
+        takes_depth = self.get("management") == "FMD" and self.get("sweep") == "AUTO"
+        if name == "depth" and (self.stopped or not takes_depth):
+            return
+        if name == "width" and self.strikes("lost_command"):
+            return
+        if name == "time_scale" and (value := step_down(value)) != self.get(name):
+            self._old_rate, self._unsettled_messages = self.sweep().rate, 4
+            self._settled_at = self.world.now + self.world.spend(_SETTLING)
+            if self.rolls_by_itself and value >= 0.05:
+                super().put("time_mode", "ROLL")
+        super().put(name, value, n)
         if name == "sweep":
             {"SING": self.single, "FTRIG": self.force}.get(value, self.run)()
 
@@ -96,7 +128,7 @@ class SiglentSds(Scope):
 
     @command("ACQuire:SRATe?")
     def _rate(self, n: int, text: str) -> Reply:
-        return _FORM.format(self.sweep().rate)
+        return _FORM.format(self._old_rate if self._settling() else self.sweep().rate)
 
     @command("ACQuire:POINts?")
     def _depth(self, n: int, text: str) -> Reply:
@@ -110,6 +142,8 @@ class SiglentSds(Scope):
     def _preamble(self, n: int, text: str) -> Reply:
         """The same for both widths and any stride: 7680 codes a division, and every point."""
         record, word = self.record(), self.get("width") == "WORD"
+        if self.preamble_shrinks:
+            self.put("points", 2000)
         sweep, seen = record.sweep, record.inputs.get(self.source)
         probe = self.get("probe", self.source)
         scale, centre = (seen.scale, seen.centre) if seen else (0.0, 0.0)

@@ -39,6 +39,9 @@ class TektronixMso(Scope):
         "trigger_type": choice("TRIGger:A:TYPe", "EDGE"),
         "trigger_mode": choice("TRIGger:A:MODe", "AUTO NORMal"),
         "trigger_source": choice("TRIGger:A:EDGE:SOUrce", "CH1 CH2 CH3 CH4 AUXiliary"),
+        "trigger_coupling": choice("TRIGger:A:EDGE:COUPling", "DC HFRej LFRej NOISErej"),
+        "holdoff": number("TRIGger:A:HOLDoff:TIMe", 0.0, 0, 10, _FORM),
+        "frames": flag("HORizontal:FASTframe:STATE"),
         "slope": choice("TRIGger:A:EDGE:SLOpe", "RISe FALL"),
         "level": number("TRIGger:A:LEVel:CH#", 0.0, form=_FORM),
         "external_level": number("TRIGger:AUXLevel", 0.0, form=_FORM),
@@ -51,6 +54,8 @@ class TektronixMso(Scope):
     PARTIAL_WORDS = True
     KEEPS_REPLIES = True
     NOISE = (100e-6, 0.012)
+    realised_bandwidth = True
+    """Whether the bandwidth that it reports counts the filter of high-resolution mode."""
 
     def reset(self) -> None:
         super().reset()
@@ -58,6 +63,9 @@ class TektronixMso(Scope):
 
     def bits(self) -> int:
         return 16 if self.get("acquisition") == "HIR" else 8 if self.model[3] == "2" else 12
+
+    def diverted(self) -> bool:
+        return bool(self.get("frames"))
 
     def level(self) -> float:
         source = self.get("trigger_source")
@@ -73,11 +81,15 @@ class TektronixMso(Scope):
     def put(self, name: str, value: Any, n: int = 1) -> None:
         if name in ("depth", "rate") and self.get("time_mode") == "AUTO":
             raise Rejected(221, "Settings conflict")
+        if name == "frames" and self.model[3] == "2":
+            raise Rejected(113, self.UNDEFINED)
         if name == "rate":
             value = step_down(value, _RATES)
         super().put(name, round(value, 1) if name == "time_position" else value, n)
 
     def show(self, name: str, n: int) -> str:
+        if name == "bandwidth" and self.realised_bandwidth and self.get("acquisition") == "HIR":
+            return _FORM.format(min(self.get(name, n), 0.4 * self.get("rate")))
         if self.get("verbose"):
             return self.SETTINGS[name].verbose(self.get(name, n)).upper()
         return super().show(name, n)
