@@ -164,8 +164,8 @@ class Open(Circuit):
     model_config = ConfigDict(extra="allow")
 
     @property
-    def outputs(self) -> tuple[str, ...]:
-        return self.inputs
+    def output_nodes(self) -> tuple[str, ...]:
+        return self.input_nodes
 
     def simulate(self, stretch: Stretch, state: Any) -> Motion:
         from innocap_sim.oscillator import move

@@ -147,10 +147,10 @@ class Voltages:
         volts = np.zeros((len(channels), count), np.float32)
         for channel, first, row in zip(channels, starts, volts, strict=True):
             if channel == digitiser.reference:
-                self._sample(circuit.inputs[0], first, interval, row)
+                self._sample(circuit.input_nodes[0], first, interval, row)
             elif channel in digitiser.readout:
                 output = circuit.output_read_by(digitiser.readout.index(channel))
-                self._sample(circuit.outputs[output], first, interval, row)
+                self._sample(circuit.output_nodes[output], first, interval, row)
                 self._spoil(row, first, interval)
             if self._flaws.inverted == ("readout" if channel in digitiser.readout else "reference"):
                 row *= -1
@@ -163,7 +163,7 @@ class Voltages:
         if end <= first:
             return
         check_length(end - first)
-        sources = np.zeros((len(self._circuit.inputs), end - first), np.float32)
+        sources = np.zeros((len(self._circuit.input_nodes), end - first), np.float32)
         played, past = sources[0, max(-first, 0) :], max(first, 0)
         if self._loop:
             played[:] = np.resize(np.roll(source, -past), len(played))

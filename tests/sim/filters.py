@@ -14,12 +14,12 @@ class Filter(Circuit):
     denominator: list[float]
 
     @property
-    def outputs(self):
+    def output_nodes(self):
         return tuple(f"out{n}" for n in range(len(self.numerators)))
 
     def simulate(self, stretch, state):
         fractions = {"in": (np.zeros(len(self.denominator) - 1), [1.0])}
-        for node, numerator in zip(self.outputs, self.numerators, strict=True):
+        for node, numerator in zip(self.output_nodes, self.numerators, strict=True):
             residues, poles, direct = signal.residue(numerator, self.denominator)
             fractions[node] = residues, direct
         source, modes = stretch.sources[0].astype(float), []

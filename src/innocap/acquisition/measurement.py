@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from innocap.acquisition.awake import awake
+from innocap.acquisition.convergence import step_note
 from innocap.acquisition.loop import Loop
 from innocap.acquisition.operator import Display, ManualKnob, Operator
 from innocap.acquisition.plan import (
@@ -142,6 +143,9 @@ def _measure(protocol: Protocol, bench: Bench, out: Path, resume: bool, operator
                 if writer.run.committed < writer.run.header.planned or protocol.stop.half_width:
                     writer.add_resumption(rig.describe(), changes)
             else:
+                if note := step_note(plans):
+                    operator.note(note)
+                    header = replace(header, notes=f"{header.notes}\n{note}".strip())
                 header = replace(header, planned=trials, instruments=rig.describe())
                 writer = storage.enter_context(RunWriter.create(out, header, disk))
             for point in points[len(writer.run.points) :]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
+from os import PathLike
+from pathlib import Path
 from typing import Annotated, Any, Protocol
 
 import numpy as np
@@ -11,6 +13,7 @@ from pydantic import BeforeValidator, SerializeAsAny
 
 from innocap.config import Section
 from innocap.config.files import suggest
+from innocap.errors import InputError
 
 Matrix = NDArray[np.float64]
 Samples = NDArray[np.float32]
@@ -97,12 +100,12 @@ class Circuit(Section):
         return hash(self.model_dump_json())
 
     @property
-    def inputs(self) -> tuple[str, ...]:
+    def input_nodes(self) -> tuple[str, ...]:
         """The nodes that sources feed. The drive and the reference channel are on the first."""
         return ("in",)
 
     @property
-    def outputs(self) -> tuple[str, ...]:
+    def output_nodes(self) -> tuple[str, ...]:
         """The nodes that the readout channels read, in their order."""
         return ("out",)
 
@@ -114,9 +117,18 @@ class Circuit(Section):
         """The matrices that the closed form and the limits use, if the circuit has them."""
         return None
 
+    def is_slow(self, source_resistance: float) -> bool:
+        """Whether another program simulates it: slowly, and with a step that may matter."""
+        return False
+
+    @classmethod
+    def read(cls, path: Path) -> str:
+        """For a kind with a `file` key: what goes into its `text` key as a bench is loaded."""
+        raise InputError("circuit.file belongs to another kind of circuit; change circuit.kind")
+
     def output_read_by(self, readout: int) -> int:
-        """The place in `outputs` for a place in digitiser.readout. Spare channels read the last."""
-        return min(readout, len(self.outputs) - 1)
+        """From a place in digitiser.readout to one in `output_nodes`. Spares read the last."""
+        return min(readout, len(self.output_nodes) - 1)
 
 
 @cache
@@ -126,6 +138,15 @@ def _kind(name: str) -> type[Circuit]:
         raise ValueError("needs kind = " + " or ".join(f'"{entry.name}"' for entry in entries))
     kind: type[Circuit] = entries[name].load()
     return kind
+
+
+def file_keys(kind: object, file: str | PathLike[str], folder: Path) -> dict[str, str]:
+    """The dotted keys that put a circuit's file into a bench. Validation never opens a file."""
+    try:
+        plug_in = _kind(str(kind).lower())
+    except ValueError:
+        return {}  # Validation says what is wrong with the kind.
+    return {"circuit.file": str(file), "circuit.text": plug_in.read(folder / file)}
 
 
 def _of_its_kind(table: object) -> object:

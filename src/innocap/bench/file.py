@@ -3,17 +3,21 @@
 import re
 from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from innocap import config
-from innocap.bench.circuit import AnyCircuit
+from innocap.bench.circuit import AnyCircuit, file_keys
 from innocap.config import Section
 from innocap.config.units import Amperes, Count, Number, Ohms, Rate, Seconds, Volts
 
 Gain = Annotated[Number, Field(gt=0)]
 Chance = Annotated[Number, Field(ge=0, le=1)]
+_ADDRESSED = ("scpi", "ni-daqmx")
+"""The drivers that need an address. A user's own may find its instruments as it likes."""
+_SLOW_TIMEOUT = 3600
 _DAY = 86_400
 _SIMULATED_ADDRESS = re.compile(r"^$|^direct|127\.0\.0\.1|localhost")
 
@@ -146,7 +150,7 @@ class Bench(Section):
             raise ValueError("digitiser.reference and digitiser.readout must all differ")
         if self.simulation and not self.circuit:
             raise ValueError("a simulated bench needs a [circuit] table")
-        if not self.simulation and not self.generator.address:
+        if not self.simulation and not self.generator.address and self.driver in _ADDRESSED:
             raise ValueError("generator.address is missing; add it, or a [simulation] table")
         if self.simulation and not _SIMULATED_ADDRESS.search(self.generator.address):
             raise ValueError("generator.address names a real instrument; remove [simulation]")
@@ -176,10 +180,30 @@ class Bench(Section):
     def changed(self, settings: Mapping[str, Any]) -> "Bench":
         """This bench with some dotted keys replaced, such as {"circuit.beta": 2}."""
         flat = config.flatten(self.model_dump(exclude_unset=True, exclude_none=True))
-        return config.validate(Bench, flat | config.flatten(settings), "bench")
+        return config.validate(Bench, _overridden(flat, settings), "bench")
 
 
 def load_bench(source: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Bench:
     """Read a bench from a path or a shipped name."""
-    flat = config.read(config.locate(source, "bench", "innocap.benches"))
-    return config.validate(Bench, flat | config.flatten(overrides or {}), f"bench {source}")
+    path = config.locate(source, "bench", "innocap.benches")
+    flat, changes = config.read(path), config.flatten(overrides or {})
+    if isinstance(flat.get("circuit.file"), str) and "circuit.file" not in changes:
+        flat |= file_keys(flat.get("circuit.kind"), flat["circuit.file"], path.parent)
+    bench = config.validate(Bench, _overridden(flat, changes), f"bench {source}")
+    # An emulated instrument is silent while its circuit is being simulated.
+    circuit = bench.circuit if bench.simulation else None
+    slow = circuit and circuit.is_slow(bench.network.source_resistance)
+    if slow and "timeout" not in bench.model_fields_set:
+        return bench.changed({"timeout": _SLOW_TIMEOUT})
+    return bench
+
+
+def _overridden(flat: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A bench's keys with some replaced. A new circuit.file is read, from the working folder."""
+    changes = config.flatten(overrides)
+    if not isinstance(changes.get("circuit.file"), str | PathLike):
+        return flat | changes
+    kind = changes.get("circuit.kind", flat.get("circuit.kind"))
+    if kind != flat.get("circuit.kind"):
+        flat = {key: value for key, value in flat.items() if not key.startswith("circuit.")}
+    return flat | changes | file_keys(kind, changes["circuit.file"], Path())

@@ -1,5 +1,8 @@
 """`innocap init`."""
 
+import json
+import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -11,21 +14,36 @@ from innocap.errors import InputError
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to write them.")] = Path(),
     ni: Annotated[bool, typer.Option("--ni", help="For an NI-DAQmx card, not a scope.")] = False,
+    duffing: Annotated[
+        bool, typer.Option("--duffing", help="Start from the Duffing circuit, not the RLC.")
+    ] = False,
+    netlist: Annotated[
+        Path | None, typer.Option(help="Start from your own circuit, in this SPICE file.")
+    ] = None,
+    inputs: Annotated[str, typer.Option(help="The netlist's input nodes, as in a,b.")] = "in",
+    outputs: Annotated[str, typer.Option(help="The netlist's nodes to read.")] = "out",
 ) -> None:
     """Write a commented bench.toml and protocol.toml to start from."""
     from innocap import config, disk
 
+    if duffing and netlist:
+        raise InputError("--duffing and --netlist are two circuits; give one of them")
+    if not netlist and (inputs, outputs) != ("in", "out"):
+        raise InputError("--inputs and --outputs name a netlist's nodes; add --netlist FILE")
     bench, protocol = folder / "bench.toml", folder / "protocol.toml"
-    sources = {
-        bench: config.locate("sim-rlc-ni" if ni else "sim-rlc", "bench", "innocap.benches"),
-        protocol: config.locate("rlc-quick", "protocol", "innocap.protocols"),
-    }
-    for target in sources:
+    for target in (bench, protocol):
         if target.exists():
             raise InputError(f"{target} exists; move it away, or name another folder")
+    name = ("sim-duffing" if duffing else "sim-rlc") + ("-ni" if ni else "")
+    shipped = config.locate(name, "bench", "innocap.benches")
+    bench_text = shipped.read_text("utf-8")
+    if netlist:
+        bench_text = _with_netlist(shipped, folder, netlist, inputs, outputs)
+    first = "duffing-sweep" if duffing else "rlc-quick"
+    protocol_text = config.locate(first, "protocol", "innocap.protocols").read_text("utf-8")
     with disk.draft(bench) as new_bench, disk.draft(protocol) as new_protocol:
-        new_bench.write_bytes(sources[bench].read_bytes())
-        new_protocol.write_bytes(sources[protocol].read_bytes())
+        new_bench.write_bytes(bench_text.encode())
+        new_protocol.write_bytes(protocol_text.encode())
     print(
         f"Wrote {bench} and {protocol}. The bench is simulated until you give your instruments'\n"
         "addresses and delete its [simulation] table. Then:\n"
@@ -33,3 +51,40 @@ def init(
         f"  innocap tune {bench}\n"
         f"  innocap run {protocol} --bench {bench} --out run.zarr"
     )
+
+
+def _with_netlist(shipped: Path, folder: Path, netlist: Path, inputs: str, outputs: str) -> str:
+    """A shipped bench's text, with a netlist for its circuit and a channel for each output."""
+    from innocap.bench import load_bench
+
+    keys = {"kind": "netlist", "file": netlist, "inputs": inputs, "outputs": outputs}
+    bench = load_bench(shipped, {"circuit": keys})
+    assert bench.circuit
+    nodes = bench.circuit.output_nodes
+    channels = [bench.digitiser.readout[0] + place for place in range(len(nodes))]
+    lines = {
+        r"\A.*": "# Your own netlist, between simulated instruments.",
+        r"^readout =.*": f"readout = {channels}  # wired to its outputs, in their order",
+        r"^load_resistance =.*": 'load_resistance = "0 ohm"      # the least the circuit shows',
+    }
+    if bench.driver == "scpi" and bench.digitiser.trigger in channels:
+        raise InputError(
+            f"a scope has room for 2 readouts beside its reference and trigger, not {len(nodes)}; "
+            "add --ni for a card with more inputs"
+        )
+    if bench.driver != "scpi":
+        # One converter of 1 MS/s serves every input, in turn.
+        rate = next((rate for rate in (500, 200, 100) if rate * (len(nodes) + 1) <= 1000), 20)
+        lines[r"^rate =.*"] = f'rate = "{rate} kS/s"              # one converter serves them all'
+    try:
+        file = Path(os.path.relpath(netlist, folder)).as_posix()
+    except ValueError:  # On Windows, another drive.
+        file = netlist.resolve().as_posix()
+    lines[r"^\[circuit].*(\n.+)*"] = (
+        f'[circuit]\nkind = "netlist"\nfile = {json.dumps(file, ensure_ascii=False)}\n'
+        f"inputs = {json.dumps(bench.circuit.input_nodes)}\noutputs = {json.dumps(nodes)}"
+    )
+    text = shipped.read_text("utf-8")
+    for old, new in lines.items():
+        text = re.sub(old, new.replace("\\", r"\\"), text, count=1, flags=re.MULTILINE)
+    return text
