@@ -3,7 +3,7 @@
 import sys
 from dataclasses import replace
 
-from tests.capacity.split_systems import QUIET, System, study
+from tests.capacity.split_systems import QUIET, System, gamma_study, study
 
 STEADY = [
     System(2, 2),
@@ -40,6 +40,11 @@ STOPPED = [
     (System(8, 4, steps=500), 0.03),
     (System(2, 4, steps=2000), 0.02),
 ]
+GAMMAS = {
+    "50 of 0": [0.0] * 50,
+    "20 of 0.55": [0.55] * 20,
+    "0.9 x 0.7^k, 20 of them": [0.9 * 0.7**k for k in range(20)],
+}
 
 
 def main(seeds=400):
@@ -50,6 +55,12 @@ def main(seeds=400):
         name = f"{system}, stop at {stop}" if stop else system
         figures = f"{system.c_ip():.4f} | {100 * error:+.3f} | {100 * covered:.1f} | {width:.2f}"
         print(f"| {name} | {figures} |", flush=True)
+
+    print("\n| True gammas | Largest | Smallest | Covered, %: all, the worst |\n|---|---|---|---|")
+    for name, gamma in GAMMAS.items():
+        covered, intervals = gamma_study(gamma, trials=2, steps=2048, seeds=seeds // 2)
+        ends = " | ".join(f"{low:.2f} to {high:.2f}" for low, high in intervals[[0, -1]])
+        print(f"| {name} | {ends} | {100 * covered.mean():.0f}, {100 * covered.min():.0f} |")
 
 
 if __name__ == "__main__":

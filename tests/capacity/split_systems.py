@@ -98,6 +98,16 @@ def study(system, seeds, half_width=None):
     return errors.mean() / system.features, covered, width
 
 
+def gamma_study(gamma, trials, steps, seeds):
+    """For directions with these gammas: each one's coverage, and the mean intervals, (rank, 2)."""
+    gamma, ends = np.array(gamma), []
+    for seed in range(seeds):
+        x = np.random.default_rng(seed).normal(size=(1 + trials, steps, len(gamma)))
+        ends.append(estimate(gamma**0.5 * x[0] + (1 - gamma) ** 0.5 * x[1:]).gamma_interval)
+    low, high = np.moveaxis(ends, -1, 0)
+    return ((low <= gamma) & (gamma <= high)).mean(axis=0), np.mean(ends, axis=0)
+
+
 def crossed_record(weights, shape, pole, rng, gain=0.0):
     """(inputs, noise records, repeats, steps, 1). A filter scales all four parts alike."""
     a, b, c, d = weights

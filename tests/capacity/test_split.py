@@ -9,7 +9,7 @@ from scipy.io import loadmat
 
 from innocap import estimate
 from innocap.errors import InputError
-from tests.capacity.split_systems import QUIET, System, study
+from tests.capacity.split_systems import QUIET, System, gamma_study, study
 
 X = System(4, 4, steps=600).play(np.random.default_rng(0))
 PLAIN = estimate(X)
@@ -71,7 +71,7 @@ def test_the_bias_from_centring_is_taken_off():
     rng = np.random.default_rng(0)
     slow = np.repeat(rng.normal(size=(600, 1, 20, 1)), 16, axis=2)
     xs = slow + rng.normal(size=(600, 4, 320, 1))
-    # The plain estimate is 0.473, and it is 0.486 with only the other correction.
+    # With either correction missing, the mean is under 0.49.
     assert np.mean([estimate(x).c_ip for x in xs]) == pytest.approx(0.5, abs=0.008)
 
 
@@ -81,14 +81,10 @@ def test_the_bias_from_centring_is_taken_off():
     ids=["empty", "equal", "falling", "quiet"],
 )
 def test_each_gamma_is_covered(gamma):
-    rng, gamma = np.random.default_rng(0), np.array(gamma)
-    draws = rng.normal(size=(20, 3, 1024, len(gamma)))
-    splits = [estimate(gamma**0.5 * x[0] + (1 - gamma) ** 0.5 * x[1:]) for x in draws]
-    low, high = np.array([split.gamma_interval for split in splits]).T
-    covered = (low <= gamma[:, None]) & (gamma[:, None] <= high)
+    covered, intervals = gamma_study(gamma, trials=2, steps=1024, seeds=20)
     assert covered.mean() >= 0.9
     assert covered[[0, -1]].mean() >= 0.85
-    assert np.median(high - low) < 0.2
+    assert np.median(np.diff(intervals)) < 0.2
 
 
 @given(st.integers(0, 10**6))
