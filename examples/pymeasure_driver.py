@@ -49,12 +49,11 @@ class PyMeasure33500(Generator):
     def configure(self, request):
         self.awg.reset()
         self.peaks = [np.ceil(100 * peak + 1e-9) / 100 for peak in request.peaks]
-        for channel, peak in zip(self.channels, self.peaks, strict=True):
+        self.rate = request.rate
+        for channel in self.channels:
             channel.output_load = "INF"  # At 50 ohms, an open circuit would get twice the volts.
-            channel.shape, channel.amplitude = "ARB", 2 * peak
-            channel.arb_srate, channel.arb_filter = request.rate, "OFF"
+            channel.arb_srate, channel.burst_ncycles = self.rate, 1
             channel.write("TRIG{ch}:SOUR BUS")
-            channel.burst_ncycles, channel.burst_state = 1, True
         self.awg.write(f"OUTP:TRIG:SOUR CH{self.bench.generator.drive}")
         self.awg.ext_trig_out = True
         self._check()
@@ -62,9 +61,13 @@ class PyMeasure33500(Generator):
 
     def load(self, volts):
         for channel, row, peak in zip(self.channels, volts, self.peaks, strict=True):
+            channel.burst_state, channel.shape = False, "DC"
             channel.data_volatile_clear()
             channel.data_arb("TRIAL", np.rint(row / peak * 32767).astype(int))
-            channel.arb_file = "TRIAL"
+            # A waveform brings its own filter, rate and largest amplitude, so these follow it.
+            channel.arb_file, channel.shape = "TRIAL", "ARB"
+            channel.arb_filter, channel.arb_srate = "OFF", self.rate
+            channel.amplitude, channel.burst_state = 2 * peak, True
         self._check()
 
     def changes(self):

@@ -48,7 +48,7 @@ class Keysight33500(Generator):
             self.put(f"OUTP{n}:LOAD", "INF", reads=9.9e37)
             self.put(f"OUTP{n}:POL", "NORM")
             # Unlike the built-in arbitrary waveform, a sine allows any amplitude.
-            self.link.write(f"SOUR{n}:BURS:STAT OFF;:SOUR{n}:FUNC SIN")
+            self.link.write(f"OUTP{n} 0;:SOUR{n}:BURS:STAT OFF;:SOUR{n}:FUNC SIN")
             self.put(f"SOUR{n}:VOLT:UNIT", "VPP")
             self.put(f"SOUR{n}:VOLT:OFFS", 0)
             self.propose(f"SOUR{n}:VOLT", 2 * peak)

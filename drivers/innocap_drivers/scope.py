@@ -195,8 +195,10 @@ class Scope(Instrument, ABC):
         choice, rate = self._shortened(self._longest, duration, trigger), self._timebase.rate
         if choice == self._choice:
             return
-        if not self._try(choice, duration) or self._timebase.rate != rate:
-            self._try(self._longest, duration)
+        if choice != self._longest and self._try(choice, duration) and self._timebase.rate == rate:
+            return
+        if not self._try(self._longest, self._longest_duration) or self._timebase.rate != rate:
+            raise self.link.fault("no longer gives the record that it was set to")
 
     def arm(self) -> None:
         """Return once a trigger would start a new record. The last one also reads as stopped."""
@@ -274,7 +276,7 @@ class Scope(Instrument, ABC):
         return shortest if longest.seconds - shortest.seconds > 2 * self.retiming else longest
 
     def _set_time(self, duration: float, trigger: int | None) -> None:
-        self._duration = duration
+        self._duration = self._longest_duration = duration
         for choice in self._choices(duration, trigger):
             if self._try(choice, duration):
                 self._longest = choice

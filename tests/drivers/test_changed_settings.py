@@ -9,7 +9,7 @@ from innocap import InnocapError
 from innocap.bench import load_bench, served
 from innocap.errors import InstrumentFault
 from innocap_drivers.pair import Pair
-from tests.drivers.scpi_bench import assert_stairs, rigged, stairs
+from tests.drivers.scpi_bench import assert_stairs, request_of, rigged, stairs
 from tests.runs import Listener, addresses, measured, trials_of
 
 CHANGES = [
@@ -73,6 +73,23 @@ def test_a_change_just_after_an_upload_is_too(model, command, setting):
 
         rig.generator.load = meddled
         refused_then_restored(rig, emulation, setting)
+
+
+def test_an_output_turned_on_by_hand_never_plays_freely_while_its_burst_is_off():
+    with rigged() as (rig, emulation):
+        generator, put, free = emulation.generator, emulation.generator.put, []
+
+        def watched(*setting):
+            put(*setting)
+            free.extend(filter(generator.continuous, generator.live))
+
+        rig.play(stairs())
+        generator.put = watched
+        generator.handle(b"OUTP1 1")
+        rig.play(-stairs())
+        generator.handle(b"OUTP1 1")
+        rig.configure(request_of(peaks=(2.0, 0.5)))
+    assert not free
 
 
 def test_the_keysight_is_confirmed_in_one_round_trip(caplog):

@@ -85,6 +85,20 @@ def test_a_short_playback_takes_a_short_record_at_the_same_rate(any_length):
         assert_stairs(rig.play(stairs(500_000)))
 
 
+def test_a_shorter_record_at_another_rate_is_not_used():
+    with rigged(scope="MSO24", samples=500_000) as (rig, emulation):
+        set_timebase = rig.scope.set_timebase
+
+        def faster_when_short(timebase, lead):
+            if timebase.span < 0.2:
+                timebase = replace(timebase, rate=2.5e6, depth=300_000)
+            return set_timebase(timebase, lead)
+
+        rig.scope.set_timebase = faster_when_short
+        assert np.sum(volts_of(rig.play(stairs(100_000)))[0] > 0.7) == pytest.approx(20_000, abs=2)
+        assert emulation.scope.sweep().rate == 1e6
+
+
 def test_a_faster_rate_is_taken_where_it_shortens_a_stepped_record():
     with rigged(scope="SDS824X HD") as (rig, emulation):
         rig.configure(replace(request_of(11_000), rate=1e4))
