@@ -135,7 +135,9 @@ def test_held_symbols_are_read_from_the_drive_or_a_note_says_why_not(tmp_path, s
     point, x = stored_trials(run)
     np.testing.assert_allclose(x[0, :, 0], start + 10 * (np.arange(run.steps) + 3))
     assert np.allclose(point.symbols(0), u[2:][: run.steps]) == (start == 0)
-    assert ("held symbols explain only" in str(run)) == (start == 5)
+    assert ("held symbols explain only" in str(open_run(run).header.source["notes"])) == (
+        start == 5
+    )
 
 
 def test_a_carrier_that_is_not_locked_to_the_symbols_imports_with_a_finding(tmp_path):

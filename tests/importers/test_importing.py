@@ -175,7 +175,6 @@ def test_a_lost_row_is_named(tmp_path):
         ({"axes": "trial,channel"}, "must name sample"),
         ({"readout": "a[:,3]"}, r"shape is \(50,\)"),
         ({"reference": "u"}, "256 samples or more"),
-        ({"perod": 5}, "did you mean period"),
     ],
 )
 def test_options_that_cannot_hold(options, message):

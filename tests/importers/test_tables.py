@@ -280,7 +280,10 @@ def test_what_cannot_be_read_safely_is_refused_by_file_and_place(read, text, mes
         read(text)
 
 
-def test_lines_are_counted_with_the_blank_ones(read):
+@pytest.mark.parametrize("slab", [101, 2**20])
+def test_lines_are_counted_with_the_blank_ones(read, monkeypatch, slab):
+    monkeypatch.setattr("innocap.importers.rows._SLAB_BYTES", slab)
+    monkeypatch.setattr("innocap.importers.rows._TAIL_BYTES", 50)
     with pytest.raises(InputError, match="line 53:"):
         read(spoilt(50, "0.0,x,1.0").replace("\n", "\n\n", 1))
 
@@ -322,7 +325,7 @@ def test_other_makers_headers(tmp_path, header, row):
 @pytest.mark.parametrize("variant", ["semicolons", "CR", "CRLF and a byte-order mark", "footer"])
 def test_a_long_table_is_read_in_slabs_of_whole_lines(read, monkeypatch, variant):
     monkeypatch.setattr("innocap.importers.rows._SLAB_BYTES", 101)
-    monkeypatch.setattr("innocap.importers.rows._LONGEST_ROW", 50)
+    monkeypatch.setattr("innocap.importers.rows._TAIL_BYTES", 50)
     assert_holds(read(VARIANTS[variant]), CH)
 
 

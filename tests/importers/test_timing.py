@@ -141,7 +141,9 @@ def test_dates_as_numbers_are_told_from_seconds(first, step, interval):
     assert dataset.sample_interval == pytest.approx(interval)
 
 
-def test_a_last_row_with_no_time_is_no_sample():
+def test_a_last_row_with_no_time_is_no_sample(monkeypatch):
+    monkeypatch.setattr("innocap.importers.rows._SLAB_BYTES", 1000)
+    monkeypatch.setattr("innocap.importers.rows._TAIL_BYTES", 100)
     path = write("time (s),u", [*np.arange(299) / 1000, ""], U)
     with pytest.raises(InputError, match="line 301"):
         import_recordings(path, "run", readout="u")
@@ -168,6 +170,7 @@ def test_a_simulators_steps_are_resampled(rate):
     names = {"readout": "V(out)", "input": "V(in)", "symbol_time": 1e-3, "rate": rate}
     run = import_recordings(path, "run", **names)
     assert "resampled evenly" in str(run)
+    assert "held symbols" not in str(run)
     assert run.steps >= 296
     total = innocap.analyze(run, tasks={1: 8}).points[0].tasks.total
     assert total == pytest.approx(1, abs=0.03)
@@ -207,7 +210,9 @@ def test_jittered_samples_of_symbols_are_read_at_their_times():
 @pytest.mark.parametrize("separator", [",", "\t", " "])
 @pytest.mark.parametrize("marker", ["# trial {}", "Run {}", "Step Information: Seed={} (Run: 1/3)"])
 @pytest.mark.parametrize("times", ["again", "on", "none"])
-def test_marked_blocks_are_trials(tmp_path, marker, times, separator):
+def test_marked_blocks_are_trials(tmp_path, monkeypatch, marker, times, separator):
+    monkeypatch.setattr("innocap.importers.rows._SLAB_BYTES", 1000)
+    monkeypatch.setattr("innocap.importers.rows._TAIL_BYTES", 100)
     lines = [separator.join(["t"] * (times != "none") + ["u", "y"])]
     for k, y in enumerate(Y):
         time = (np.arange(300) + 300 * k * (times == "on")) / 1000

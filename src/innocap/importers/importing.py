@@ -58,14 +58,28 @@ def import_recordings(
     out: Location,
     *,
     readout: str | Sequence[str],
-    **options: Any,
+    input: str | Sequence[str] | None = None,
+    reference: str | None = None,
+    period: int | None = None,
+    skip_periods: int | None = None,
+    start: int | None = None,
+    stop: int | None = None,
+    axes: str | Sequence[str] | None = None,
+    repeats: int | None = None,
+    rate: float | str | None = None,
+    symbol_time: float | str | None = None,
+    carrier: float | str | None = None,
+    cutoff: float | str | None = None,
+    taps: int | None = None,
+    trim: bool = False,
 ) -> Imported:
     """Store recordings as a run at `out`, which must be new. A failure leaves nothing behind.
 
-    `options` are those of `innocap import`, with underscores: input, reference, period,
-    skip_periods, start, stop, axes, repeats, rate, symbol_time, carrier, cutoff, taps and trim.
+    The keywords are the options of `innocap import`. Rates are in hertz and times in seconds, or
+    are text with a unit, such as "2 ms".
     """
-    chosen = config.validate(ImportOptions, {"readout": readout, **options}, "import")
+    given = {name: value for name, value in locals().items() if name in ImportOptions.model_fields}
+    chosen = config.validate(ImportOptions, given, "import")
     try:
         paths = [Path(files)] if isinstance(files, str | PathLike) else list(map(Path, files))
         target = Path(out)
@@ -102,6 +116,8 @@ class _Import:
         self.steps = Steps.fit(self.options, trials.rate, trials.length, self.timings, min(lengths))
         self.left_out = self._steps_with_gaps(gapped)
         self.symbols = Symbols(self.steps)
+        if self.options.symbol_time:  # The stored notes say how well its symbols are held.
+            self.symbols.add(next(self._mended())[0], Timing(), None)
         self.channels = _distinct(trials.names.get("reference", []) + trials.names["readout"])
         self.features = self.steps.features(self.channels[bool(self.options.reference) :])
 

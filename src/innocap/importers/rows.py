@@ -17,8 +17,7 @@ _OVER_RANGE = 9.9e37
 """SCPI instruments write 9.9e37 for infinity, and 9.91e37 for a sample with no value."""
 _WIDEST = 1000
 """Columns. Past this, Arrow is no faster than reading line by line."""
-_SLAB_BYTES = 2**24
-_LONGEST_ROW = 2**18
+_SLAB_BYTES = 2**23
 _SUMMARY = r"(?i:(grand )?total|sum|summe|mean|average|avg|std|stdev|min|max)\b"
 """How the rows begin that a spreadsheet puts under a table."""
 _TAIL_BYTES = 2**15
@@ -42,134 +41,142 @@ def read_rows(layout: Layout, worded: Sequence[int] = ()) -> Block:
     """The block's numbers, and its text in the cells `worded`."""
     import pyarrow as pa
 
-    block = None
-    with layout.open() as file:
-        file.seek(max(layout.offset, file.size() - _TAIL_BYTES))
-        tail: bytes = file.read()
-    # Arrow would take a comment or a total for a row whose first cell is text.
-    last = map(decode, tail.splitlines()[-_FEWEST_COMPARED:])
-    odd = any(map(begins_segment, layout.above[-1:])) or any(_sums_up(layout, x) for x in last)
-    if layout.width <= _WIDEST and not odd:
-        with suppress(pa.ArrowInvalid), layout.open() as file:
-            block = _parse(layout, file, worded)
-    unended = _check_last_line(layout, tail)
-    block = block or _Lines(layout).block(worded)
-    block.notes += unended
-    values = block.values
-    if values.size and not -_OVER_RANGE < values.min() <= values.max() < _OVER_RANGE:
-        values[np.abs(values) >= _OVER_RANGE] = np.nan
+    unended = _check_last_line(layout)
+    reader = _Reader(layout, worded)
+    values, filled = np.empty((len(layout.columns), 0)), 0
+    for done, parts in reader.slabs():
+        if (rows := reader.rows) > values.shape[1]:
+            # Room for the rest, at this many rows a byte, saves joining the slabs later.
+            values, old = np.empty((len(values), int(rows * (1.25 / done - 0.25)))), values
+            values[:, :filled] = old[:, :filled]
+        if rows > filled:
+            new = np.concatenate(parts, axis=1, out=values[:, filled:rows])
+            if not -_OVER_RANGE < new.min() <= new.max() < _OVER_RANGE:
+                new[np.abs(new) >= _OVER_RANGE] = np.nan
+        filled = rows
+    notes = reader.notes() + unended
     if layout.width == 1:  # Then a blank line looks just like an empty cell.
         with layout.open() as file:
             if layout.above[-1:] == [""] or re.search(rb"\n *\r?\n *\S", file.read()):
-                block.notes.append("skipped blank lines; write nan where one is a missing sample")
-    return block
+                notes.append("skipped blank lines; write nan where one is a missing sample")
+    words = [pa.chunked_array(chunks, pa.string()) for chunks in reader.words]
+    return Block(values[:, :filled], words, sorted(reader.breaks - {0, filled}), notes)
 
 
 def line_of(layout: Layout, row: int) -> int:
     """The line that holds a row of the block."""
-    return len(layout.above) + 1 + int(np.flatnonzero(_Lines(layout).held)[row])
+    reader = _Reader(layout, ())
+    for _ in reader.slabs(wanted=row):
+        if reader.rows > row:
+            break
+    return int(reader.lines[row - reader.rows])
 
 
-def _sums_up(layout: Layout, line: str) -> bool:
-    labelled = layout.first_rows[0][0][:1].isalpha()
-    return not labelled and bool(re.match(_SUMMARY, line.lstrip('" ')))
+class _Reader:
+    """Reads the block a slab at a time, so that Arrow's copy of it stays small.
 
-
-def _parse(layout: Layout, source: Any, worded: Sequence[int]) -> Block:
-    """Lines that are all alike. Any other line is an ArrowInvalid."""
-    import pyarrow as pa
-    from pyarrow import csv
-
-    numbers, words = list(map(str, layout.columns)), list(map(str, worded))
-    options = (
-        csv.ReadOptions(column_names=list(map(str, range(layout.cells)))),
-        csv.ParseOptions(delimiter=layout.dialect.separator, quote_char=layout.quoted and '"'),
-        csv.ConvertOptions(
-            column_types=dict.fromkeys(numbers, pa.float64()) | dict.fromkeys(words, pa.string()),
-            include_columns=numbers + words,
-            null_values=MISSING,
-            decimal_point=layout.dialect.decimal,
-        ),
-    )
-    values, filled, texts, begin = np.empty((len(numbers), 0)), 0, [], source.tell()
-    for slab in _slabs(source):
-        table = csv.read_csv(pa.BufferReader(slab), *options)
-        texts.append(table.select(words))
-        if (rows := filled + table.num_rows) > values.shape[1]:
-            # Room for the rest, at this many rows a byte, saves joining the slabs later.
-            left = (source.size() - source.tell()) / (source.tell() - begin)
-            values, old = np.empty((len(numbers), int(rows * (1 + 1.25 * left)))), values
-            values[:, :filled] = old[:, :filled]
-        # Going by way of a tensor keeps Arrow from importing pandas.
-        for batch in filter(len, table.select(numbers).to_batches()):
-            tensor = batch.to_tensor(null_to_nan=True, row_major=False)
-            values[:, filled : filled + len(batch)] = tensor.to_numpy().T
-            filled += len(batch)
-    return Block(values[:, :filled], pa.concat_tables(texts).columns)
-
-
-def _slabs(source: Any) -> Iterator[Any]:
-    """A stream in buffers of whole lines, so that Arrow's copy of the numbers stays small."""
-    while (slab := source.read_buffer(_SLAB_BYTES)).size:
-        if source.tell() < source.size():
-            tail = slab[-_LONGEST_ROW:].to_pybytes()
-            spare = len(tail) - 1 - max(tail.rfind(b"\n"), tail.rfind(b"\r"))
-            source.seek(-spare, 1)
-            slab = slab[: slab.size - spare]
-        yield slab
-
-
-class _Lines:
-    """A block with odd lines in it. Arrow reads the regular ones, and the rest are judged here.
-
-    Comments may stand anywhere. Other text may end the block, or interrupt it if the header then
-    repeats.
+    Arrow reads a slab whose lines are all alike. In any other it reads the regular lines, and the
+    rest are judged here. Comments may stand anywhere. Other text may end the block, or interrupt
+    it if the header then repeats.
     """
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, worded: Sequence[int]) -> None:
+        self.layout, self.worded = layout, worded
+        self.rows = 0
+        self.words: list[list[Any]] = [[] for _ in worded]
+        self.breaks: set[int] = set()
+        self.lines = np.zeros(0, int)
+        """That hold the rows of the last slab that was read line by line."""
         self._text: tuple[int, str] | None = None
         """The line and the words at which the present stretch of text began."""
         self._repeats: list[int] = []
-        self._markers: list[int] = []
         self._header = [layout.dialect.split(line) for line in layout.header[-1:]]
         self._keys = {layout.dialect.split(line)[0] for line in layout.above}
-        self._lines, self._regular = _regular_lines(layout)
-        self._odd: dict[int, tuple[Row, list[float]]] = {}
-        for n in np.flatnonzero(~self._regular).tolist():
-            text, line = decode(self._lines[n].as_buffer().to_pybytes()), len(layout.above) + 1 + n
-            row = layout.dialect.split(text)
-            if begins_segment(text):
-                self._markers.append(n)
-            elif _sums_up(layout, text):
-                self._text = self._text or (line, row[0])
-            elif text.strip() and self._is_samples(row, line, is_comment(text)):
-                self._odd[n] = row, self._values(row, line)
-            if self._regular[n + 1 : n + 2].any():
-                self._require_no_text()
-        self.held = self._regular.copy()
-        """Which lines hold samples."""
-        self.held[list(self._odd)] = True
+        self._counted = layout.offset, len(layout.above)
+        """A byte, and the lines before it."""
 
-    def block(self, worded: Sequence[int]) -> Block:
+    def slabs(self, wanted: int = -1) -> Iterator[tuple[float, list[Array]]]:
+        """The share read so far, and each slab's numbers as parts of shape (columns, rows).
+
+        The slab with the row `wanted` is read line by line.
+        """
         import pyarrow as pa
 
-        regular, odd = self._regular[self.held], list(self._odd.values())
-        values = np.empty((len(self.layout.columns), len(regular)))
-        values[:, ~regular] = np.reshape([numbers for _, numbers in odd], (-1, len(values))).T
-        words = np.empty((len(worded), len(regular)), object)
-        for column, n in zip(words, worded, strict=True):
-            column[~regular] = [row[n] if n < len(row) else "" for row, _ in odd]
-        if regular.any():
-            parsed = _parse(self.layout, _joined(self._lines.filter(self._regular)), worded)
-            values[:, regular] = parsed.values
-            for column, texts in zip(words, parsed.words, strict=True):
-                column[regular] = texts.to_numpy()
-        breaks = np.unique(np.searchsorted(np.flatnonzero(self.held), self._markers))
-        breaks = breaks[(breaks > 0) & (breaks < len(regular))]
-        return Block(values, list(map(pa.array, words)), breaks.tolist(), self._notes())
+        layout = self.layout
+        with layout.open() as file:
+            for slab in _slabs(file):
+                table = None
+                # Arrow would take a comment or a total for a row whose first cell is text.
+                suspect = 0 not in layout.columns and _may_hold_remarks(slab)
+                if not (self._text or suspect or layout.width > _WIDEST):
+                    with suppress(pa.ArrowInvalid):
+                        table = self._parse(slab)
+                if table is None or self.rows <= wanted < self.rows + table.num_rows:
+                    parts = [self._by_line(slab, file.tell() - slab.size)]
+                else:
+                    parts = _numbers(table, len(layout.columns))
+                    for chunks, n in zip(self.words, self.worded, strict=True):
+                        chunks += table[str(n)].chunks
+                self.rows += sum(part.shape[1] for part in parts)
+                yield (file.tell() - layout.offset) / (file.size() - layout.offset), parts
 
-    def _notes(self) -> list[str]:
+    def _parse(self, slab: Any) -> Any:
+        """A table of the numbers and then the words. An odd line is an ArrowInvalid."""
+        import pyarrow as pa
+        from pyarrow import csv
+
+        layout = self.layout
+        types = {str(n): pa.float64() for n in layout.columns}
+        types |= {str(n): pa.string() for n in self.worded}
+        return csv.read_csv(
+            pa.BufferReader(slab),
+            csv.ReadOptions(column_names=list(map(str, range(layout.cells)))),
+            csv.ParseOptions(delimiter=layout.dialect.separator, quote_char=layout.quoted and '"'),
+            csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=MISSING,
+                decimal_point=layout.dialect.decimal,
+            ),
+        )
+
+    def _by_line(self, slab: Any, offset: int) -> Array:
+        import pyarrow as pa
+
+        layout = self.layout
+        self._counted = offset, self._counted[1] + _count_lines(layout, self._counted[0], offset)
+        first = self._counted[1] + 1
+        lines, regular = _regular_lines(layout, slab)
+        odd, markers = {}, []
+        if regular[0]:
+            self._require_no_text()
+        for n in np.flatnonzero(~regular).tolist():
+            text = decode(lines[n].as_buffer().to_pybytes())
+            row = layout.dialect.split(text)
+            if begins_segment(text):
+                markers.append(n)
+            elif re.match(_SUMMARY, row[0]) and not layout.first_rows[0][0][:1].isalpha():
+                self._text = self._text or (first + n, row[0])
+            elif text.strip() and self._is_samples(row, first + n, is_comment(text)):
+                odd[n] = row, self._values(row, first + n)
+            if regular[n + 1 : n + 2].any():
+                self._require_no_text()
+        held = np.union1d(np.flatnonzero(regular), list(odd)).astype(int)
+        self.lines, plain = first + held, regular[held]
+        self.breaks.update((self.rows + np.searchsorted(held, markers)).tolist())
+        values = np.empty((len(layout.columns), held.size))
+        values[:, ~plain] = np.reshape([found for _, found in odd.values()], (-1, len(values))).T
+        table = self._parse(_joined(lines.filter(regular))) if plain.any() else None
+        if table is not None:
+            values[:, plain] = np.concatenate(_numbers(table, len(values)), axis=1)
+        for chunks, n in zip(self.words, self.worded, strict=True):
+            words = np.empty(held.size, object)
+            words[~plain] = ["".join(row[n : n + 1]) for row, _ in odd.values()]
+            words[plain] = [] if table is None else table[str(n)].to_numpy()
+            chunks.append(pa.array(words, pa.string()))
+        return values
+
+    def notes(self) -> list[str]:
         notes = []
         if self._repeats:
             count = len(self._repeats) + 1
@@ -225,18 +232,63 @@ class _Lines:
         raise InputError(f"{layout.text.name}, line {line}: {problem}")
 
 
-def _regular_lines(layout: Layout) -> tuple[Any, Array]:
-    """The block's lines as an Arrow array, and which of them have a number in every column."""
+def _slabs(file: Any) -> Iterator[Any]:
+    """The rest of a stream, in buffers of whole lines."""
+    while (slab := file.read_buffer(_SLAB_BYTES)).size:
+        if file.tell() < file.size():
+            text = slab[-_TAIL_BYTES:].to_pybytes()
+            text = text if b"\n" in text else slab.to_pybytes()
+            spare = len(text) - 1 - text.rfind(b"\n" if b"\n" in text else b"\r")
+            if spare == slab.size:
+                raise ValueError(f"it has a line of over {_SLAB_BYTES // 2**20} MB")
+            file.seek(-spare, 1)
+            slab = slab[: slab.size - spare]
+        yield slab
+
+
+def _numbers(table: Any, columns: int) -> list[Array]:
+    # Going by way of a tensor keeps Arrow from importing pandas.
+    batches = filter(len, table.select(range(columns)).to_batches())
+    return [batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T for batch in batches]
+
+
+def _may_hold_remarks(slab: Any) -> bool:
+    """Whether any line begins with a letter, or as a comment does."""
+    octets = np.frombuffer(slab, np.uint8)
+    starts = np.append(0, _line_ends(slab))[:-1]
+    firsts = octets[np.minimum(starts + (octets[starts] == ord('"')), slab.size - 1)]
+    return bool(((firsts >= ord("A")) | np.isin(firsts, list(b"#%/"))).any())
+
+
+def _line_ends(slab: Any) -> Array:
+    """The byte after each line. The last may have no line break."""
+    octets = np.frombuffer(slab, np.uint8)[:-1]
+    ends = np.flatnonzero(octets == ord("\n"))
+    if not ends.size and slab[-1] != ord("\n"):
+        ends = np.flatnonzero(octets == ord("\r"))
+    return np.append(ends + 1, slab.size)
+
+
+def _count_lines(layout: Layout, begin: int, end: int | None = None) -> int:
+    """The lines from one slab's first byte to another's, or else to the end."""
+    count = 0
+    with layout.open() as file:
+        file.seek(begin)
+        for slab in _slabs(file):
+            if end is not None and file.tell() > end:
+                break
+            count += _line_ends(slab).size
+    return count
+
+
+def _regular_lines(layout: Layout, slab: Any) -> tuple[Any, Array]:
+    """A slab's lines as an Arrow array, and which of them have a number in every column."""
     import pyarrow as pa
     from pyarrow import compute
 
-    with layout.open() as file:
-        block = file.read_buffer()
-    octets = np.frombuffer(block, np.uint8)
-    ends = np.flatnonzero(octets == ord("\n"))
-    ends = (ends if ends.size else np.flatnonzero(octets == ord("\r"))) + 1
-    offsets = pa.py_buffer(np.concatenate([[0], ends, [len(octets)]], dtype=np.int64))
-    lines = pa.Array.from_buffers(pa.large_string(), len(ends) + 1, [None, offsets, block])
+    offsets = np.concatenate([[0], _line_ends(slab)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), slab]
+    lines = pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
     if layout.width > _WIDEST:
         return lines, np.zeros(len(lines), bool)
     dialect, columns = layout.dialect, set(layout.columns)
@@ -257,24 +309,24 @@ def _regular_lines(layout: Layout) -> tuple[Any, Array]:
 
 
 def _joined(lines: Any) -> Any:
-    """A stream of these lines."""
-    import pyarrow as pa
-
+    """The buffer of these lines."""
     _, offsets, text = lines.buffers()
-    return pa.BufferReader(text[: np.frombuffer(offsets, np.int64)[len(lines)]])
+    return text[: np.frombuffer(offsets, np.int64)[len(lines)]]
 
 
-def _check_last_line(layout: Layout, tail: bytes) -> list[str]:
+def _check_last_line(layout: Layout) -> list[str]:
     """Refuse a file that stops inside a row: what is left of a number reads as another number.
 
     Where that cannot be told either way, there is a note.
     """
-    if tail.endswith((b"\n", b"\r")):
-        return []
+    with layout.open() as file:
+        file.seek(max(layout.offset, file.size() - _TAIL_BYTES))
+        if (tail := file.read()).endswith((b"\n", b"\r")):
+            return []
     rows = [layout.dialect.split(decode(line)) for line in tail.splitlines()[1:]]
     cut = _is_cut(rows, layout) if rows else False
     if cut:
-        line = len(layout.above) + len(_regular_lines(layout)[0])
+        line = len(layout.above) + _count_lines(layout, layout.offset)
         raise InputError(
             f"{layout.text.name} is truncated: line {line} stops short, at "
             f"{decode(tail.splitlines()[-1])[-30:]!r}; export the file again, or delete that line "

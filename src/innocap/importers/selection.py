@@ -211,7 +211,8 @@ def select(recording: Recording, wanted: str, taken: Collection[str] = ()) -> li
         names, index = _matches(recording, match["name"], taken), match["index"]
     if len(names) > 1 and not _is_wild(wanted):
         raise InputError(
-            f"{wanted!r} could be any of {listing(names)} in {recording.path}; give one in full"
+            f"{wanted!r} could be any of {listing(names)} in {recording.path}; give one in full, "
+            f"or all as '*{wanted}', with --axes sample,trial if they are trials"
         )
     return [_indexed(recording, name, index) for name in names]
 

@@ -145,16 +145,16 @@ class Steps:
         n = round(self.samples)
         start, step = self.start(timing), timing.ratio * self.samples / n
         wave = np.stack([resample(row, start, step, self.count * n) for row in drive])
-        variance = wave.var() or 1.0
         wave = wave.reshape(len(drive), self.count, n)
         if not self.options.carrier:
             # The middle half of a symbol is clear of the edges on both sides.
             held = wave[..., n // 4 : n - n // 4].mean(axis=2)
-            return held.T, float(wave.mean(axis=2).var() / variance)
+            inside = wave[..., 1:] if n > 3 else wave  # The first sample may lie on the edge.
+            return held.T, float(inside.mean(axis=2).var() / (inside.var() or 1.0))
         cycles = self.options.carrier * self.options.symbol_time
         amplitudes = wave @ np.exp(-2j * np.pi * cycles * np.arange(n) / n) * 2 / n
         amplitudes *= np.exp(-2j * np.pi * cycles * np.arange(self.count))
-        return amplitudes.T, float(np.mean(np.abs(amplitudes) ** 2) / 2 / variance)
+        return amplitudes.T, float(np.mean(np.abs(amplitudes) ** 2) / 2 / (wave.var() or 1.0))
 
 
 def mended(trial: RawTrial) -> tuple[RawTrial, Array | None]:
