@@ -1,6 +1,7 @@
 """Netlists as circuits, against closed forms, ngspice and SciPy."""
 
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -16,6 +17,7 @@ from innocap.bench import load_bench
 from innocap.bench.circuit import Stretch
 from innocap.errors import InputError
 from innocap_sim.netlist import ngspice
+from tests.acquisition.test_tune import command
 
 needs_ngspice = pytest.mark.skipif(not shutil.which("ngspice"), reason="ngspice is not installed")
 RLC = """Series RLC, as a schematic editor saves it
@@ -271,3 +273,29 @@ def test_a_file_beside_the_bench_in_any_encoding_and_a_misspelt_knob(tmp_path):
         assert np.linalg.det(bench.circuit.linear(50.0).a) == pytest.approx(1e9)
     with pytest.raises(InputError, match=r"did you mean circuit\.r\b"):
         bench.changed({"circuit.rr": 1})
+
+
+def test_the_page_leads_from_a_netlist_to_a_report(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs/own-circuit.md").read_text("utf-8")
+    netlist, commands = re.findall(r"(?s)```(?:text|console)\n(.*?)```", page)[:2]
+    Path("pair.cir").write_text(netlist)
+    for line in commands.splitlines():
+        words = shlex.split(line, comments=True)[1:]
+        command(*words, *["--set", "symbols=200"] * (words[0] == "run"))
+    assert "closed form" in Path("report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "options", [["--duffing"], ["--ni", "--netlist", "a.cir", "--outputs", "a,out"]]
+)
+def test_init_starts_from_other_circuits(options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.cir").write_text(RLC)
+    command("init", "lab", *options)
+    assert "peak readout" in command(
+        "run", "lab/protocol.toml", "--bench", "lab/bench.toml", "--dry-run"
+    )
+    bench = load_bench("lab/bench.toml")
+    assert bench.circuit.kind == ("duffing" if len(options) == 1 else "netlist")
+    assert len(bench.digitiser.readout) == len(bench.circuit.output_nodes)

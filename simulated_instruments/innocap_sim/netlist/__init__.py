@@ -56,9 +56,8 @@ class Netlist(FromFile):
         parts = [card.split() for _, card in cards.top_level(lines) if card[0] != "."]
         for node in (*self.inputs, *self.outputs):
             if node in cards.GROUND or not any(node in part[1:] for part in parts):
-                known = dict.fromkeys(
-                    n for part in parts for n in part[1:3] if n not in cards.GROUND
-                )
+                ends = (end for part in parts for end in part[1:-1][:2])
+                known = dict.fromkeys(end for end in ends if end not in cards.GROUND)
                 raise ValueError(
                     f"{self.file} has no node {node} to use; set circuit.inputs and "
                     f"circuit.outputs to some of {', '.join(known)}"

@@ -15,7 +15,7 @@ from innocap.config.units import Amperes, Count, Number, Ohms, Rate, Seconds, Vo
 
 Gain = Annotated[Number, Field(gt=0)]
 Chance = Annotated[Number, Field(ge=0, le=1)]
-_ADDRESSED = ("scpi", "ni-daqmx")
+_ADDRESSED = ("scpi", "ni-daqmx", "audio")
 """The drivers that need an address. A user's own may find its instruments as it likes."""
 _SLOW_TIMEOUT = 3600
 _DAY = 86_400
@@ -31,6 +31,8 @@ class Generator(Section):
     """The output that plays the noise. Without one, noise is summed into the drive."""
     rate: Rate = 2e6
     """The fastest rate to play at; a run picks one that fits the symbol time."""
+    full_scale: Annotated[Volts, Field(gt=0)] = 20.0
+    """A sound card's peak volts at full scale. The default is more than any line output gives."""
 
 
 class Digitiser(Section):
@@ -46,6 +48,10 @@ class Digitiser(Section):
     """Plus or minus this on the readout channels. By default pilot trials set it."""
     terminals: Literal["differential", "rse", "nrse"] = "differential"
     """How an NI-DAQmx card's inputs are wired."""
+    full_scale: Annotated[Volts, Field(gt=0)] | None = None
+    """A sound card's, on its inputs; by default that of its outputs."""
+    skew: Annotated[Number, Field(ge=-100, le=100)] = 0.0
+    """Samples by which a sound card takes each readout after the reference."""
 
     @field_validator("readout", mode="before")
     @classmethod

@@ -14,6 +14,7 @@ from innocap.errors import InputError
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to write them.")] = Path(),
     ni: Annotated[bool, typer.Option("--ni", help="For an NI-DAQmx card, not a scope.")] = False,
+    audio: Annotated[bool, typer.Option("--audio", help="For a sound card.")] = False,
     duffing: Annotated[
         bool, typer.Option("--duffing", help="Start from the Duffing circuit, not the RLC.")
     ] = False,
@@ -26,6 +27,8 @@ def init(
     """Write a commented bench.toml and protocol.toml to start from."""
     from innocap import config, disk
 
+    if audio and (ni or duffing or netlist):
+        raise InputError("--audio writes a sound card with an RLC circuit; give it by itself")
     if duffing and netlist:
         raise InputError("--duffing and --netlist are two circuits; give one of them")
     if not netlist and (inputs, outputs) != ("in", "out"):
@@ -34,12 +37,13 @@ def init(
     for target in (bench, protocol):
         if target.exists():
             raise InputError(f"{target} exists; move it away, or name another folder")
-    name = ("sim-duffing" if duffing else "sim-rlc") + ("-ni" if ni else "")
-    shipped = config.locate(name, "bench", "innocap.benches")
+    name, first = ("sim-duffing", "duffing-sweep") if duffing else ("sim-rlc", "rlc-quick")
+    if audio:
+        name, first = "sim-rlc-audio", "audio-quick"
+    shipped = config.locate(f"{name}-ni" if ni else name, "bench", "innocap.benches")
     bench_text = shipped.read_text("utf-8")
     if netlist:
         bench_text = _with_netlist(shipped, folder, netlist, inputs, outputs)
-    first = "duffing-sweep" if duffing else "rlc-quick"
     protocol_text = config.locate(first, "protocol", "innocap.protocols").read_text("utf-8")
     with disk.draft(bench) as new_bench, disk.draft(protocol) as new_protocol:
         new_bench.write_bytes(bench_text.encode())
@@ -58,7 +62,11 @@ def _with_netlist(shipped: Path, folder: Path, netlist: Path, inputs: str, outpu
     from innocap.bench import load_bench
 
     keys = {"kind": "netlist", "file": netlist, "inputs": inputs, "outputs": outputs}
-    bench = load_bench(shipped, {"circuit": keys})
+    try:
+        bench = load_bench(shipped).changed({"circuit": keys})
+    except InputError as error:
+        said = str(error).removeprefix("bench: circuit: ")
+        raise InputError(re.sub(r"circuit\.(inputs|outputs)", r"--\1", said)) from None
     assert bench.circuit
     nodes = bench.circuit.output_nodes
     channels = [bench.digitiser.readout[0] + place for place in range(len(nodes))]
