@@ -5,6 +5,7 @@ Every emulator shares it: the summing network, the circuit, the wiring and their
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist, geometric_mean
 from typing import Any
@@ -18,8 +19,31 @@ from innocap.compiled import compiled
 from innocap.errors import InputError
 
 EDGE = 1e-6  # of a step: rounding must not decide which side of an edge an instant is on
+_GLITCHES = ("lost_sample", "doubled_sample", "gap", "gain_step")
+_GAP, _GAIN_STEP = 16, 0.8
 _MOST_STEPS = 200_000_000
 _PICKUP_CORNERS = 20e3  # a second, where no resonance says what the readout's band is
+
+
+@dataclass(frozen=True)
+class Glitch:
+    """A fault that spoils a stream of samples from one instant on, and is not reported."""
+
+    fault: str
+    time: float
+
+    def strike(self, volts: Samples, start: float, interval: float) -> None:
+        """Spoil (..., samples) volts, whose first is at `start` seconds, in place."""
+        at = math.ceil((self.time - start) / interval)
+        later = volts[..., max(at, 0) :]
+        if self.fault == "lost_sample":
+            later[..., :-1] = later[..., 1:]
+        elif self.fault == "doubled_sample":
+            later[..., 1:] = later[..., :-1]
+        elif self.fault == "gap":
+            later[..., : max(0, _GAP + min(at, 0))] = 0
+        else:
+            later *= _GAIN_STEP
 
 
 class Table:
@@ -52,7 +76,12 @@ class Table:
         # the same digitiser noise and jitter again.
         checksum = int(source.view(np.uint32).sum(dtype=np.uint32))
         self._noise = np.random.default_rng([int(self._noise.integers(2**63)), checksum])
-        self._last = Voltages(self.bench, source, rate, loop, self._last, self._noise)
+        struck = [fault for fault in _GLITCHES if self.strikes(fault)]
+        glitches = [Glitch(fault, self._faults.uniform(0, len(source) / rate)) for fault in struck]
+        if self.simulation.faulty_side == "generator":
+            while glitches:
+                glitches.pop().strike(source, 0.0, 1 / rate)
+        self._last = Voltages(self.bench, source, rate, loop, self._last, self._noise, glitches)
         return self._last
 
     def digitise(
@@ -107,10 +136,12 @@ class Voltages:
         loop: bool,
         before: "Voltages | None",
         rng: np.random.Generator,
+        glitches: Sequence[Glitch] = (),
     ) -> None:
         assert bench.simulation and bench.circuit
         self._bench, self._flaws, self._circuit = bench, bench.simulation, bench.circuit
         self._source, self._rate, self._loop = source, rate, loop
+        self._glitches = glitches
         self._resistance = bench.network.source_resistance * _loading(bench)
         self._jitter = self._flaws.trigger_jitter * rng.standard_normal()
         self._mains_phase = rng.uniform(0, 2 * math.pi)
@@ -154,6 +185,8 @@ class Voltages:
                 self._spoil(row, first, interval)
             if self._flaws.inverted == ("readout" if channel in digitiser.readout else "reference"):
                 row *= -1
+        for glitch in self._glitches:
+            glitch.strike(volts, start, interval)
         return volts
 
     def _simulate(self, until: float) -> None:

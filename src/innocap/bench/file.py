@@ -132,6 +132,15 @@ class Simulation(Section):
     short_block: Chance = 0.0
     dropped_connection: Chance = 0.0
     overflow: Chance = 0.0
+    # These strike at one instant, and no instrument reports them.
+    lost_sample: Chance = 0.0
+    doubled_sample: Chance = 0.0
+    gap: Chance = 0.0
+    """Sixteen samples are silent."""
+    gain_step: Chance = 0.0
+    """The gain falls by a fifth for the rest of the playback."""
+    faulty_side: Literal["generator", "digitiser"] = "digitiser"
+    """Whose samples those four strike."""
 
 
 class Bench(Section):
