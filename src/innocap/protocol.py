@@ -130,6 +130,11 @@ class Protocol(Section):
             return round(self.noise.rate * self.drive.symbol_time)
         return max(20, 8 * self.drive.cycles)
 
+    def noise_values(self, samples_per_symbol: int | None) -> int:
+        """The same, raised until each lasts whole samples, as a fixed rate may need."""
+        least, samples = self.noise_per_symbol, samples_per_symbol or self.noise_per_symbol
+        return next((count for count in range(least, samples) if samples % count == 0), samples)
+
     @property
     def cutoff(self) -> float | None:
         """The I/Q filter's cutoff in Hz; None for a plain readout."""

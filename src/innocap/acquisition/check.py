@@ -22,6 +22,8 @@ from innocap.signals.sync import MOST_CLOCK_ERROR
 _VOLTS = 0.2
 _SAMPLES = 1 << 16
 _ATTEMPTS = 3
+_UPLOADS = 5
+"""Some generators hang at their third or fourth long upload, which a run should not find out."""
 _GAIN_TOLERANCE = 0.05
 _FAINT = 0.03
 """Of the played height: below this, a connection is taken to be missing."""
@@ -92,6 +94,9 @@ def loop_back(bench: Bench, rig: Rig) -> Iterator[Verdict]:
     for wave, slot, _ in zip(waves, slots, bench.outputs, strict=False):
         wave[slot] = volts * _chirp(eighth)
     trace = _attempt(player, (waves[0], waves[1]))
+    for _ in range(_UPLOADS - 1):
+        if isinstance(trace, Trace):
+            trace = _attempt(player, (waves[0], waves[1]))
     if isinstance(trace, Verdict):
         yield trace
         return
@@ -113,7 +118,7 @@ def _chirp(samples: int) -> Array:
 def _attempt(player: Player, body: Body) -> Trace | Verdict:
     for _ in range(_ATTEMPTS):
         upload = player.play([body])
-        (outcome,) = upload.traces()
+        (outcome,) = upload.traces(marks_only=True)
         if isinstance(outcome, Trace):
             return outcome
     if isinstance(upload.capture, InstrumentFault):

@@ -1,20 +1,21 @@
 """The trial loop: what to take next, retakes, ranges and knobs."""
 
 import itertools
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, Future
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 
 from innocap.acquisition.operator import Operator
 from innocap.acquisition.plan import Plan, sweep_peaks
 from innocap.acquisition.playback import MOST_ATTEMPTS, Player, given_up
 from innocap.acquisition.recorder import Outcome, Recorder
-from innocap.acquisition.traces import GainFault, ReferenceGain, Trace
+from innocap.acquisition.traces import GainChange, GainFault, ReferenceGain, Trace
 from innocap.bench import Knob, Rig
 from innocap.config.units import spell
 from innocap.errors import InstrumentError
-from innocap.store import Point, Record, RunWriter
+from innocap.store import Point, Record, RunWriter, Sampling
 
 _UPLOADS_PER_VISIT = 1000
 _GAIN_ATTEMPTS = 2
@@ -143,7 +144,8 @@ class Loop:
     def _set_ranges(self, plan: Plan, point: Point, ranges: list[float], take: int) -> Player:
         player = self._player(plan)
         settings = player.configure(ranges)
-        if (sampling := plan.read_back(settings).sampling) != point.sampling:
+        sampling = plan.read_back(settings).sampling
+        if not _same_sampling(sampling, point.sampling):
             raise InstrumentError(
                 f"the instruments now give {sampling}, and the run began with {point.sampling}; "
                 "use the same instruments, or begin a new run"
@@ -181,7 +183,7 @@ class Loop:
             if outcome.spoiled:
                 record, fault = outcome.spoiled[0]
                 self._operator.note(f"taking {record.name(point.index)} again: {fault}")
-            if any(isinstance(fault, GainFault) for _, fault in outcome.spoiled):
+            if any(isinstance(fault, GainChange) for _, fault in outcome.spoiled):
                 player.configure_again()
         return ()
 
@@ -189,6 +191,12 @@ class Loop:
         live = self._recorders[point.index].live
         self._operator.split(point.coords, live.trials, live.split)
         self._operator.progress(self._done, self._run.header.planned)
+
+
+def _same_sampling(now: Sampling, then: Sampling) -> bool:
+    """But for rounding: a resumed run works its rate out from the stored symbol time."""
+    pairs = zip(astuple(now), astuple(then), strict=True)
+    return all(math.isclose(a or 0, b or 0, rel_tol=1e-12) for a, b in pairs)
 
 
 def _job(record: Record) -> tuple[str, int, int, int]:

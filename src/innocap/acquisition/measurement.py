@@ -4,11 +4,12 @@ import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from innocap.acquisition.awake import awake
 from innocap.acquisition.convergence import step_note
+from innocap.acquisition.forecast import Forecast, forecast
 from innocap.acquisition.loop import Loop
 from innocap.acquisition.operator import Display, ManualKnob, Operator
 from innocap.acquisition.plan import (
@@ -26,47 +27,10 @@ from innocap.acquisition.stimulus import draw_checksums, file_symbols
 from innocap.bench import Bench, Limits, Rig, Settings, connect
 from innocap.bench.endings import Suspended
 from innocap.capacity.arrays import require_size
-from innocap.config.units import spell
 from innocap.errors import InputError
-from innocap.progress import duration, progress
+from innocap.progress import progress
 from innocap.protocol import Protocol
 from innocap.store import Header, Run, RunWriter, holds_run, open_run, require_empty, require_space
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """What a run will take, before retakes and the stopping rule."""
-
-    points: int
-    trials: int
-    uploads: int
-    seconds: float
-    """Of playback; transfers add to it."""
-    disk: int
-    """Bytes, before compression."""
-    peak_voltage: float
-    peak_current: float
-    peak_readout: float | None
-    """The most that resonance can build on a readout; None without a [circuit]."""
-    generator_rate: float
-    digitiser_rate: float
-
-    def __str__(self) -> str:
-        readout = "unknown without a [circuit] table"
-        if self.peak_readout:
-            readout = f"{spell(self.peak_readout, 'V')}, the most that resonance can build"
-        lines = {
-            "trials": f"{self.trials:,}, at {self.points:,} point{'s' * (self.points > 1)}",
-            "duration": f"{duration(self.seconds)} of playback, plus transfers",
-            "uploads": f"{self.uploads:,}",
-            "disk size": f"{self.disk / 1e6:,.1f} MB, before compression",
-            "peak voltage": spell(self.peak_voltage, "V"),
-            "peak current": spell(self.peak_current, "A"),
-            "peak readout": readout,
-            "generator": spell(self.generator_rate, "S/s"),
-            "digitiser": spell(self.digitiser_rate, "S/s"),
-        }
-        return "\n".join(f"{name:<14}{value}" for name, value in lines.items())
 
 
 def rehearse(protocol: Protocol, bench: Bench, out: Path | None = None) -> Forecast:
@@ -80,23 +44,10 @@ def rehearse(protocol: Protocol, bench: Bench, out: Path | None = None) -> Forec
         plans = make_plans(protocol, bench, rig.limits)
         if connection.simulator:
             plans = _read_back(plans, rig)
-        worst = _check_limits(plans, rig.limits)
-    disk = sum(plan.disk for plan in plans)
+        expected = forecast(plans, rig, _check_limits(plans, rig.limits))
     if out:
-        require_space(out, disk)
-    pilot = plans[0]
-    return Forecast(
-        points=len(plans),
-        trials=sum(plan.trials() for plan in plans),
-        uploads=1 + sum(plan.uploads for plan in plans),
-        seconds=pilot.upload_seconds + sum(plan.uploads * plan.upload_seconds for plan in plans),
-        disk=disk,
-        peak_voltage=max(case.voltage for case in worst),
-        peak_current=max(case.current for case in worst),
-        peak_readout=max(case.readout or 0 for case in worst) or None,
-        generator_rate=max(plan.rate for plan in plans),
-        digitiser_rate=max(plan.sampling.rate or 0 for plan in plans),
-    )
+        require_space(out, expected.disk)
+    return expected
 
 
 def measure(
@@ -131,7 +82,8 @@ def _measure(protocol: Protocol, bench: Bench, out: Path, resume: bool, operator
             require_empty(out)
         with connect(bench) as connection:
             rig = connection.rig
-            plans = _read_back(make_plans(protocol, bench, rig.limits), rig)
+            begun = [point.sampling for point in writer.run.points] if writer else []
+            plans = _read_back(make_plans(protocol, bench, rig.limits, begun), rig)
             _check_limits(plans, rig.limits)
             points = [
                 (plan.coords, plan.sampling, readout_set(plan.protocol, bench)) for plan in plans

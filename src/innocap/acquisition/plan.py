@@ -1,31 +1,35 @@
 """Fit each point of a protocol to a bench's instruments: rates, lengths, uploads and peaks."""
 
-import bisect
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from innocap.acquisition.playback import Body, Player, longest_upload
+import numpy as np
+
+from innocap.acquisition.playback import Body, Player, playing_time
+from innocap.acquisition.rates import choose_rate, frame_of
 from innocap.acquisition.safety import Peaks
 from innocap.acquisition.stimulus import Stimulus, file_symbols
-from innocap.bench import Bench, Limits, Rig, Settings
-from innocap.config.units import spell
+from innocap.bench import Bench, Limits, Request, Rig, Settings
 from innocap.errors import InputError
-from innocap.protocol import KNOB, LEAST_SYMBOLS, Protocol
+from innocap.protocol import KNOB, Protocol
 from innocap.signals.filters import lowpass_span
 from innocap.signals.readout import check_filter, feature_names
 from innocap.signals.sync import Frame
 from innocap.store import ReadoutSet, Record, Sampling
 
 _UPLOAD = 1 << 20
-"""Trials are packed up to this many samples: beyond it, an upload's fixed cost is already small."""
+"""Trials are packed up to this many samples of either instrument: beyond it, an upload's fixed
+cost is already small."""
 _CARD_SECONDS = 0.5
 """A card restarts in milliseconds, and a pilot or a retake plays a whole upload, mostly empty."""
-_LEAST_PER_CYCLE = 8
-_TIMEBASE = 20e6
-"""Divides the timebases of DAQ cards, so that they play its fractions exactly."""
+_LENGTHS_TRIED = 12
+_MAINS, _OFF_MAINS = (50, 60), 0.2
+"""In hertz, and the cycles by which a frame should differ from a whole number of them."""
+_LONGEST_PAUSE = 0.05
 _CONTROLS = (Record("floor"), Record("lead_in", repeat=0), Record("lead_in", repeat=1))
 
 
@@ -93,17 +97,18 @@ class Plan:
         most = max(self.protocol.inputs, self.protocol.stop.max_inputs)
         return most if from_file is None else min(most, len(from_file))
 
-    @property
-    def uploads(self) -> int:
-        """With no pilot and no retakes."""
-        visit, controls = _trials_per_visit(self.protocol), len(_controls(self.protocol))
-        later_visits = self.trials() // visit - 1
-        first = math.ceil((visit + controls) / self.batch)
-        return first + later_visits * math.ceil(visit / self.batch)
+    def visits(self, inputs: int | None = None) -> Counter[int]:
+        """How many times the loop takes how many records in a row, to reach so many inputs."""
+        protocol = self.protocol
+        at_first = 1 if protocol.interleave else protocol.inputs
+        visits = Counter({protocol.trials_per_input: (inputs or protocol.inputs) - at_first})
+        return visits + Counter([self.trials(at_first) + len(_controls(protocol))])
 
     @property
-    def upload_seconds(self) -> float:
-        return self.batch * self.frame.samples / self.rate
+    def request(self) -> Request:
+        """What the rig will be asked for, but for the ranges."""
+        samples, peaks = self.frame.samples, self.peaks.at_outputs(self.bench)
+        return Request(self.rate, self.batch * samples, samples, peaks, ranges=())
 
     @property
     def disk(self) -> int:
@@ -163,21 +168,32 @@ def coordinates(protocol: Protocol, bench: Bench) -> list[dict[str, float]]:
     return protocol.model_copy(update={"sweep": axes}).grid()
 
 
-def make_plans(protocol: Protocol, bench: Bench, limits: Limits) -> list[Plan]:
-    """A plan for each point, or an error that says what to change."""
+def make_plans(
+    protocol: Protocol, bench: Bench, limits: Limits, begun: Sequence[Sampling] = ()
+) -> list[Plan]:
+    """A plan for each point, or an error that says what to change.
+
+    The first points keep the rates with which they were `begun`, in a run that is resumed.
+    """
     from_file, plans = file_symbols(protocol), []
+    batches: dict[object, int] = {}
     for index, coords in enumerate(coordinates(protocol, bench)):
         own, turned = protocol.at(coords), _turned(bench, _knobs(coords))
         _check_washout(own)
-        per_symbol = _samples_per_symbol(own, bench, limits)
-        rate = per_symbol / own.drive.symbol_time
+        then = begun[index] if index < len(begun) else None
+        if then and then.samples_per_symbol and then.symbol_time:
+            per_symbol, rate = then.samples_per_symbol, then.samples_per_symbol / then.symbol_time
+        else:
+            per_symbol, rate = choose_rate(own, bench, limits)
         digitiser_rate = rate if limits.shared_clock else bench.digitiser.rate
-        frame, room = _frame(own, bench, limits, per_symbol)
-        if limits.shared_clock:
-            room = min(room, int(_CARD_SECONDS * rate))
-        batch = _batch(own, max(1, min(room, _UPLOAD) // frame.samples))
+        frame, room = frame_of(own, bench, limits, per_symbol)
+        if 2 * frame.samples <= room:
+            frame = _off_the_mains(frame, rate)
         stimulus = Stimulus(own, index, from_file, per_symbol, rate)
-        plans.append(Plan(index, coords, own, turned, stimulus, digitiser_rate, frame, batch))
+        plan = Plan(index, coords, own, turned, stimulus, digitiser_rate, frame, batch=1)
+        if plan.layout not in batches:
+            batches[plan.layout] = _best_batch(plan, limits, room, then.rate if then else None)
+        plans.append(replace(plan, batch=batches[plan.layout]))
     return plans
 
 
@@ -199,59 +215,43 @@ def _controls(protocol: Protocol) -> tuple[Record, ...]:
     return _CONTROLS if protocol.controls else ()
 
 
-def _trials_per_visit(protocol: Protocol) -> int:
-    """Trials taken at a point before turning to the next."""
-    return protocol.trials_per_input * (1 if protocol.interleave else protocol.inputs)
+def _off_the_mains(frame: Frame, rate: float) -> Frame:
+    """The frame, with a pause if the trials of an upload would all meet hum at one phase.
+
+    Such hum would repeat with the input, and pass for C_ip.
+    """
+    pauses = np.linspace(0, _LONGEST_PAUSE * frame.samples, 64).astype(int)
+    cycles = np.outer((frame.samples + pauses) / rate, _MAINS)
+    distances = np.abs(cycles - cycles.round()).min(axis=1)
+    return replace(frame, pause=int(pauses[distances.clip(max=_OFF_MAINS).argmax()]))
 
 
-def _batch(protocol: Protocol, most: int) -> int:
+def _best_batch(plan: Plan, limits: Limits, room: int, digitiser_rate: float | None) -> int:
+    """Records in an upload: the quickest number that gives a resumed run its `digitiser_rate`."""
+    if limits.shared_clock:
+        room = min(room, int(_CARD_SECONDS * plan.rate))
+    most = max(1, min(room, _UPLOAD) // plan.frame.samples)
+    pace = plan.digitiser_rate / plan.rate
+    usual = min(most, max(1, int(_UPLOAD / pace / plan.frame.samples)))
+    if not (cost := limits.cost):
+        return _evened(plan.protocol, usual)
+
+    def merit(batch: int) -> tuple[bool, bool, float]:
+        request = replace(plan, batch=batch).request
+        rate = cost(request, request.samples).digitiser_rate
+        seconds = sum(n * playing_time(cost, request, size) for size, n in plan.visits().items())
+        return not math.isclose(rate, digitiser_rate or rate, rel_tol=1e-6), batch > usual, seconds
+
+    sizes = {usual, *np.geomspace(1, most, _LENGTHS_TRIED).round().astype(int).tolist()}
+    return min(sorted({_evened(plan.protocol, size) for size in sizes}), key=merit)
+
+
+def _evened(protocol: Protocol, most: int) -> int:
     """Records in an upload: `most` or fewer, so that a visit's uploads are evenly full."""
-    if protocol.interleave or protocol.stop.half_width:
-        records = protocol.trials_per_input
-    else:
-        records = _trials_per_visit(protocol) + len(_controls(protocol))
+    records = protocol.trials_per_input
+    if not (protocol.interleave or protocol.stop.half_width):
+        records = protocol.inputs * records + len(_controls(protocol))
     return math.ceil(records / math.ceil(records / most))
-
-
-def _frame(protocol: Protocol, bench: Bench, limits: Limits, per_symbol: int) -> tuple[Frame, int]:
-    """The frame and the longest upload, at so many generator samples to a symbol."""
-    time = protocol.drive.symbol_time
-    pace = 1.0 if limits.shared_clock else bench.digitiser.rate * time / per_symbol
-    silence = protocol.washout * per_symbol
-    body = silence + protocol.symbols * per_symbol
-    frame = Frame(silence, body, tick=max(1, 1 / pace), washout=silence)
-    return frame, longest_upload(limits, pace)
-
-
-def _samples_per_symbol(protocol: Protocol, bench: Bench, limits: Limits) -> int:
-    """Of the fastest playback that fits the instruments and suits their clocks."""
-    time, values = protocol.drive.symbol_time, protocol.noise_per_symbol
-
-    def too_long(hold: int) -> bool:
-        frame, room = _frame(protocol, bench, limits, hold * values)
-        return frame.samples > room
-
-    holds = _holds(protocol, min(bench.generator.rate, limits.rate))
-    fitting = holds[: bisect.bisect(holds, False, key=too_long)]
-    if not fitting:
-        raise _does_not_fit(protocol, bench, limits, holds[0] * values)
-    faster_half = fitting[(len(fitting) - 1) // 2 :]
-    suited = (hold for hold in reversed(faster_half) if _suits_clock(hold, values / time, limits))
-    return next(suited, fitting[-1]) * values
-
-
-def _does_not_fit(protocol: Protocol, bench: Bench, limits: Limits, per_symbol: int) -> InputError:
-    frame, room = _frame(protocol, bench, limits, per_symbol)
-    rate = per_symbol / protocol.drive.symbol_time
-    fit = protocol.symbols - math.ceil((frame.samples - room) / per_symbol)
-    where = "generator" if room == limits.samples else "digitiser"
-    remedy = f"lower symbols to {fit} and raise inputs" if fit >= LEAST_SYMBOLS else "lower washout"
-    if where == "digitiser":
-        remedy += ", or lower digitiser.rate"
-    return InputError(
-        f"one trial lasts {spell(frame.samples / rate, 's')}, and the {where}'s memory holds "
-        f"{spell(room / rate, 's')}; {remedy}"
-    )
 
 
 def _check_washout(protocol: Protocol) -> None:
@@ -262,27 +262,3 @@ def _check_washout(protocol: Protocol) -> None:
                 f"the I/Q filter remembers {needed} symbols, and washout is {protocol.washout}; "
                 "raise washout or readout.cutoff"
             )
-
-
-def _holds(protocol: Protocol, fastest: float) -> range:
-    """The numbers of generator samples for which a noise value could be held."""
-    values = protocol.noise_per_symbol
-    noise_rate = values / protocol.drive.symbol_time
-    least = math.ceil(max(1, _LEAST_PER_CYCLE * protocol.drive.cycles / values))
-    most = int(fastest / noise_rate * (1 + 1e-9))
-    if most < least:
-        raise InputError(
-            f"the carrier and noise.rate need {spell(least * noise_rate, 'S/s')}, and the "
-            f"generator plays {spell(fastest, 'S/s')} at most; raise generator.rate if the "
-            "instrument allows, or lower noise.rate or drive.carrier"
-        )
-    return range(least, most + 1)
-
-
-def _suits_clock(hold: int, noise_rate: float, limits: Limits) -> bool:
-    if limits.shared_clock:
-        ticks = _TIMEBASE / (hold * noise_rate)
-        return math.isclose(ticks, round(ticks))
-    # A free-running digitiser times a staircase only to the spacing of the phases at which it
-    # samples a step. Its rates are made of twos and fives, so other factors spread those phases.
-    return hold > 1 and math.gcd(hold, 10) == 1

@@ -6,13 +6,14 @@ import secrets
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from typing import TypeVar
 
 import numpy as np
 
-from innocap.acquisition.safety import Peaks, check_peaks, loading
+from innocap.acquisition.safety import Peaks, check_peaks
 from innocap.acquisition.traces import Trace, Upload
-from innocap.bench import Bench, Capture, Limits, Request, Rig, Settings
+from innocap.bench import Bench, Capture, Cost, Limits, Request, Rig, Settings
 from innocap.config.units import spell
 from innocap.errors import InputError, InstrumentError, InstrumentFault
 from innocap.signals.fir import Array
@@ -96,7 +97,9 @@ class Player:
     def play(self, bodies: Sequence[Body]) -> Upload:
         """Play up to `count` trials in one upload."""
         network, frame = self.bench.network, self.frame
-        volts = np.zeros((len(self.bench.outputs), self._count, frame.samples), np.float32)
+        start = getattr(self.rig, "start", None)
+        count = len(bodies) if start else self._count
+        volts = np.zeros((len(self.bench.outputs), count, frame.samples), np.float32)
         body = volts[:, :, frame.body_start :][:, :, : frame.body]
         tags = list(itertools.islice(self._tags, len(bodies)))
         for slot, (drive, noise) in enumerate(bodies):
@@ -106,23 +109,27 @@ class Player:
                 _within(noise, self.peaks.noise)
                 body[-1, slot] += noise
             frame.stamp(volts[0, slot], tags[slot], self.peaks.mark)
-        for row, gain in zip(volts, (network.drive_gain, network.noise_gain), strict=False):
-            row /= gain
+        gains = np.array([network.drive_gain, network.noise_gain][: len(volts)], np.float32)
+        outputs = volts.reshape(len(volts), -1) / gains[:, None]
         began = time.time()
-        capture: Capture | InstrumentFault
+        recording: Future[Capture] = Future()
         try:
-            capture = self.rig.play(volts.reshape(len(volts), -1))
+            if start:
+                recording = start(outputs)
+            else:
+                recording.set_result(self.rig.play(outputs))
         except InstrumentFault as fault:
-            capture = InstrumentFault(str(fault))  # Its traceback would keep the volts alive.
+            # Its traceback would keep the volts alive.
+            recording.set_exception(InstrumentFault(str(fault)))
         return Upload(
-            capture=capture,
+            recording=recording,
+            played=volts,
             tags=tags,
             time=began,
             frame=frame,
             mark=self.peaks.mark,
             settings=self.settings,
             shared_clock=self.limits.shared_clock,
-            loading=loading(self.bench),
             can_widen=(False, *(volts < self.limits.range for volts in self.ranges[1:])),
         )
 
@@ -174,6 +181,22 @@ class Player:
 def longest_upload(limits: Limits, pace: float) -> int:
     """In generator samples, when the digitiser takes `pace` samples for each."""
     return min(limits.samples, int(limits.record / pace / (1 + MOST_CLOCK_ERROR)))
+
+
+def playing_time(
+    cost: Callable[[Request, int], Cost], request: Request, records: int, starts: bool = True
+) -> float:
+    """Seconds for some records in a row. A rig that `starts` overlaps transfers and pads none."""
+    whole, rest = divmod(records * request.trial_samples, request.samples)
+    uploads = [(whole, cost(request, request.samples))] if whole else []
+    if rest:
+        uploads.append((1, cost(request, rest if starts else request.samples)))
+    seconds = sum(count * (each.load + each.record + each.read) for count, each in uploads)
+    if starts:
+        first = uploads[0][1]
+        seconds -= sum(count * min(each.load, first.read) for count, each in uploads)
+        seconds += min(first.load, first.read)
+    return seconds
 
 
 def _persist(attempt: Callable[[], Result]) -> Result:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import fft
 
 from innocap.acquisition.playback import Player, longest_upload
+from innocap.acquisition.rates import playable_rate
 from innocap.acquisition.resonance import Spectra
 from innocap.acquisition.safety import Peaks
 from innocap.acquisition.traces import Trace
@@ -30,12 +31,14 @@ TOP_TONE = 0.2
 def fastest_rate(bench: Bench, rig: Rig) -> float:
     """The fastest playback that the digitiser can follow sample for sample."""
     rate = min(bench.generator.rate, rig.limits.rate)
-    return rate if rig.limits.shared_clock else _VERNIER * min(rate, bench.digitiser.rate)
+    if not rig.limits.shared_clock:
+        rate = _VERNIER * min(rate, bench.digitiser.rate)
+    return playable_rate(rate, bench, rig.limits)
 
 
 def probe_player(bench: Bench, rig: Rig, rate: float, samples: int, peaks: Peaks) -> Player:
     """A player of one body of `samples`, or of as many as the instruments' memories hold."""
-    limits = rig.limits
+    limits, rate = rig.limits, playable_rate(rate, bench, rig.limits)
     pace = 1.0 if limits.shared_clock else bench.digitiser.rate / rate
     room = longest_upload(limits, pace)
     # An even body, with room for the silences of an eighth of it before each mark.

@@ -38,7 +38,7 @@ class Recorder:
 
     def keep(self, records: Sequence[Record], upload: Upload) -> Outcome:
         """Commit each record that was played whole, and log the others as rejected."""
-        outcome, rows = Outcome(), []
+        outcome, rows, resolutions = Outcome(), [], []
         for record, cut in zip(records, upload.traces(), strict=True):
             trace = self._gain.checked(cut) if isinstance(cut, Trace) else cut
             if isinstance(trace, InstrumentFault):
@@ -50,7 +50,9 @@ class Recorder:
             else:
                 outcome.stored += record.kind == "trial"
                 rows.append(self._row(_described(record, trace), trace.codes))
-        self._keep_gain()
+                if record.kind != "floor":
+                    resolutions.append(trace.resolution)
+        self._keep_reference(resolutions)
         self._commit(rows, (record for record, _, _ in rows if record.kind != "rejected"))
         return outcome
 
@@ -61,12 +63,16 @@ class Recorder:
         else:
             self._commit([(_described(pilot, trace), None, None)])
 
-    def _keep_gain(self) -> None:
-        """Store the reference's gain, so that a resumed run is held to it too."""
-        point = self._point
-        if self._gain.first and "reference_gain" not in point.settings:
-            settings = point.settings | {"reference_gain": self._gain.first}
-            self._writer.put_settings(point.index, point.take, settings)
+    def _keep_reference(self, resolutions: list[float]) -> None:
+        """Store the reference's gain, to which a resumed run is held, and how well it is timed."""
+        point, facts = self._point, {}
+        if self._gain.first:
+            facts["reference_gain"] = self._gain.first
+        # Any trials that are here already were timed by release 0.1.0, less finely.
+        if resolutions and "timing_resolution" not in point.settings and not point.rows("trial"):
+            facts["timing_resolution"] = max(resolutions)
+        if facts.keys() - point.settings.keys():
+            self._writer.put_settings(point.index, point.take, facts | point.settings)
 
     def _row(self, record: Record, codes: Array) -> Row:
         sampling, readouts = self._point.sampling, self._point.readout_set

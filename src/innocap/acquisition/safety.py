@@ -62,11 +62,6 @@ def worst_case(bench: Bench, limits: Limits, peaks: Peaks) -> WorstCase:
     return WorstCase(volts, volts * amperes, None if readout is None else volts * readout)
 
 
-def loading(bench: Bench) -> float:
-    """The largest share of the source's peak that its own resistance can drop."""
-    return min(1.0, _per_volt(bench)[0] * bench.network.source_resistance)
-
-
 def _noise_excess(bench: Bench) -> float:
     """How much stronger than nominal the noise output's path was measured to be."""
     network = bench.network

@@ -76,7 +76,7 @@ class Stimulus:
 
     @property
     def _hold(self) -> int:
-        return self.samples_per_symbol // self.protocol.noise_per_symbol
+        return self.samples_per_symbol // self.protocol.noise_values(self.samples_per_symbol)
 
     @property
     def _noise_rms(self) -> float:

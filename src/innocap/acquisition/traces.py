@@ -1,7 +1,8 @@
 """Cut each trial out of a recorded upload, by the reference channel alone."""
 
+from concurrent.futures import Future
 from dataclasses import dataclass
-from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
@@ -9,12 +10,16 @@ from innocap.bench import Capture, Settings
 from innocap.errors import InstrumentFault
 from innocap.signals.fir import Array
 from innocap.signals.readout import to_volts
+from innocap.signals.reference import GAIN_TOLERANCE, Comparison, compare
+from innocap.signals.staircase import Timing
 from innocap.signals.sync import Alignment, Frame, align
 
-_GAIN_TOLERANCE = 0.03
-_LOADED_MARK_SPREAD = 0.25
-"""How much a mark's height varies with the phase of the sampling, at worst: when the circuit
-loads the source fully and the two rates are equal. Simulated RLC circuits reach 0.22."""
+_ADVICE = "if this repeats, look for dropouts or a loose cable, and run `innocap check`"
+_FAULTS = {
+    "slip": f"the reference slipped: a sample was lost or doubled; {_ADVICE}",
+    "gap": f"the reference has a gap: it was silent where the waveform was not; {_ADVICE}",
+    "gain": f"the reference channel's gain changed during the playback; {_ADVICE}",
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class Trace:
     first_step: float
     """The same for step 0, which follows the wash-out."""
     ratio: float
+    resolution: float
+    """Seconds within which sharp edges leave `start` unknown."""
     delay: float
     """Seconds from the start of the recording to the start of the trial's frame."""
     gain: float
@@ -46,8 +53,16 @@ class Trace:
         return to_volts(self.codes[channel], self.scaling[channel])
 
 
-class GainFault(InstrumentFault):
-    """The reference shows other volts than before, so the circuit may be getting them too."""
+class GainChange(InstrumentFault):
+    """The reference's volts changed in a playback, so the circuit's may have changed too."""
+
+
+class GainFault(GainChange):
+    """The reference shows other volts throughout a trial than it did in the first."""
+
+
+def _same_gain(first: float, later: float, error: float) -> bool:
+    return abs(later - first) <= GAIN_TOLERANCE * abs(first) + error
 
 
 @dataclass
@@ -58,7 +73,7 @@ class ReferenceGain:
 
     def checked(self, trace: Trace) -> Trace | GainFault:
         self.first = self.first or trace.gain
-        if abs(trace.gain - self.first) <= _GAIN_TOLERANCE * abs(self.first) + trace.gain_error:
+        if _same_gain(self.first, trace.gain, trace.gain_error):
             return trace
         return GainFault(
             f"the reference channel's gain is {trace.gain / self.first:.3g} times what it was; "
@@ -70,7 +85,9 @@ class ReferenceGain:
 class Upload:
     """One playback of some framed trials as recorded, with all that is needed to cut them out."""
 
-    capture: Capture | InstrumentFault
+    recording: Future[Capture]
+    played: Array
+    """(outputs, trials, frame.samples) volts at the circuit's source."""
     tags: list[int]
     """Of each trial, in the order played."""
     time: float
@@ -80,13 +97,20 @@ class Upload:
     """The sync marks' volts at the circuit's source."""
     settings: Settings
     shared_clock: bool
-    loading: float
-    """The largest share of the source's volts that the circuit can take off the reference."""
     can_widen: tuple[bool, ...]
     """For each channel, whether a trial that clips it should be taken again on a wider range."""
 
-    def traces(self) -> list[Trace | InstrumentFault]:
-        """Each trial, or why it is not to be trusted. Responses play no part."""
+    @cached_property
+    def capture(self) -> Capture | InstrumentFault:
+        """It waits for the digitiser to be read."""
+        fault = self.recording.exception()
+        return fault if isinstance(fault, InstrumentFault) else self.recording.result()
+
+    def traces(self, marks_only: bool = False) -> list[Trace | InstrumentFault]:
+        """Each trial, or why it is not to be trusted. Responses play no part.
+
+        With `marks_only`, the reference between the marks is not compared with what was played.
+        """
         capture = self.capture
         if isinstance(capture, InstrumentFault):
             return [capture] * len(self.tags)
@@ -101,24 +125,40 @@ class Upload:
             fault = "a stale record: its tag is that of another playback"
         else:
             fault = "the record does not hold the whole trial"
-        return [
-            self._trace(capture, by_tag[tag], slot) if tag in by_tag else InstrumentFault(fault)
-            for slot, tag in enumerate(self.tags)
-        ]
+        traces: list[Trace | InstrumentFault] = []
+        for slot, tag in enumerate(self.tags):
+            if traces and isinstance(traces[-1], GainChange):
+                traces.append(traces[-1])
+            elif tag in by_tag:
+                traces.append(self._trace(capture, by_tag[tag], slot, marks_only))
+            else:
+                traces.append(InstrumentFault(fault))
+        return traces
 
-    def _phase_error(self) -> float:
-        """The simpler the ratio of the rates, the fewer the phases at which a hold is sampled."""
-        if self.shared_clock:
-            return 0.0
-        ratio = Fraction(self.settings.pace).limit_denominator(100)
-        return _LOADED_MARK_SPREAD * self.loading / max(ratio.as_integer_ratio())
-
-    def _trace(self, capture: Capture, alignment: Alignment, slot: int) -> Trace:
+    def _trace(
+        self, capture: Capture, alignment: Alignment, slot: int, marks_only: bool
+    ) -> Trace | InstrumentFault:
         frame, pace, rate = self.frame, self.settings.pace, self.settings.generator_rate
-        lead = (frame.body_start - frame.silence) * pace
-        first = max(0, round(alignment.start - lead * alignment.ratio))
+        lead = frame.mark * pace
+        origin = alignment.start - lead * alignment.ratio
+        first = max(0, round(origin))
         codes = capture.codes[:, first : first + int(frame.spacing * pace + lead)]
-        start = alignment.start - first
+        found = Comparison(Timing(origin - first, pace * alignment.ratio), (1.0, 1.0))
+        if not marks_only:
+            played = self.played[:, slot, frame.silence : frame.body_start + frame.spacing]
+            record = np.multiply(codes[0], self.mark / alignment.height, dtype=np.float32)
+            found = compare(record, played, found.timing, frame.mark, self.shared_clock)
+        per_code = float(capture.scaling[0, 1]) / self.mark
+        gain, last_gain = (each * alignment.height * per_code for each in found.gains)
+        # A mark averages the noise down about twelvefold, so the rms is a wide margin.
+        noise = float(codes[0, int(0.95 * lead) : int(0.995 * lead)].std())
+        gain_error = abs(noise * per_code) + abs(gain) * found.gain_error
+        if found.fault in ("slip", "gap"):
+            return InstrumentFault(_FAULTS[found.fault])
+        if found.fault or not _same_gain(gain, last_gain, gain_error):
+            return GainChange(_FAULTS["gain"])
+        ratio = found.timing.pace / pace
+        start = found.timing.origin + lead * ratio
         kept = codes[:, int(start + frame.washout * pace) : int(start + frame.body * pace)]
         extremes = np.stack([kept.min(axis=1), kept.max(axis=1)], axis=1)
         low, high = capture.rails
@@ -129,19 +169,17 @@ class Upload:
             hit = ends[0] <= low or ends[1] >= high
             clipped.append(float(np.mean((row <= low) | (row >= high))) if hit else 0.0)
             peak.append(float(np.abs(to_volts(ends, scaling)).max() / span))
-        gap = codes[0, int(start - 0.05 * lead) : int(start - 0.005 * lead)]
-        per_code = float(capture.scaling[0, 1]) / self.mark
         return Trace(
             codes=codes,
             scaling=tuple(map(tuple, capture.scaling.tolist())),
             skews=capture.skews or (0.0,) * len(codes),
             start=start,
-            first_step=start + frame.washout * pace * alignment.ratio,
-            ratio=alignment.ratio,
-            delay=(alignment.start / pace / alignment.ratio - frame.body_start) / rate,
-            gain=float(alignment.height * per_code),
-            # A mark averages the noise down about twelvefold, so the rms is a wide margin.
-            gain_error=abs(float(gap.std()) * per_code) + self._phase_error(),
+            first_step=start + frame.washout * pace * ratio,
+            ratio=ratio,
+            resolution=found.resolution / self.settings.digitiser_rate,
+            delay=((first + start) / pace / ratio - frame.body_start) / rate,
+            gain=gain,
+            gain_error=gain_error,
             clipped=tuple(clipped),
             peak=tuple(peak),
             time=self.time + slot * frame.samples / rate,

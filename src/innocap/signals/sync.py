@@ -20,6 +20,8 @@ from innocap.signals.interpolation import peak_near, resample
 _MARK, _GAP = 512, 32
 _BAND = (0.04, 0.2)
 _BITS, _BIT, _BIT_CYCLES = 32, 16, 2
+_PIVOT = 303
+"""The tick at which a mark that a clock error has stretched lines up with its template."""
 _LIKENESS = 0.5
 """The least share of a window's variance that the mark must explain."""
 MOST_CLOCK_ERROR = 2e-3
@@ -47,27 +49,31 @@ class Frame:
     """Generator samples per digitiser sample, or 1 if the digitiser is the faster."""
     washout: int = 0
     """The leading part of the body, whose response is discarded."""
+    pause: int = 0
+    """Silence after the tag."""
 
     @property
-    def _slot(self) -> int:
+    def mark(self) -> int:
+        """The length of a mark, with the short gap that follows it."""
         return math.ceil((_MARK + _GAP) * self.tick)
 
     @property
     def body_start(self) -> int:
-        return self.silence + self._slot
+        return self.silence + self.mark
 
     @property
     def spacing(self) -> int:
         """From the first mark to the second."""
-        return self._slot + self.body + self.silence
+        return self.mark + self.body + self.silence
 
     @property
     def samples(self) -> int:
-        return self.body_start + self.spacing + math.ceil((_BITS * _BIT + _GAP) * self.tick)
+        tag = math.ceil((_BITS * _BIT + _GAP) * self.tick)
+        return self.body_start + self.spacing + tag + self.pause
 
     def stamp(self, trial: Array, tag: int, amplitude: float) -> None:
         """Write the marks and a 32-bit tag into the (samples,) waveform of one trial."""
-        mark = amplitude * _mark((np.arange(self._slot) + 0.5) / self.tick)
+        mark = amplitude * _mark((np.arange(self.mark) + 0.5) / self.tick)
         for at in (self.silence, self.silence + self.spacing):
             trial[at : at + mark.size] = mark
         ticks = (np.arange(int(_BITS * _BIT * self.tick)) + 0.5) / self.tick
@@ -85,7 +91,7 @@ class Alignment:
     ratio: float
     """Digitiser samples that really pass per nominal one."""
     height: float
-    """Of its marks, in the reference's units; negative if they are inverted."""
+    """Of its first mark, in the reference's units; negative if it is inverted."""
 
 
 def align(
@@ -101,7 +107,7 @@ def align(
         ratio = (second - first) / spacing
         if abs(ratio - 1) > MOST_CLOCK_ERROR + 1 / spacing:
             continue
-        lead = (frame.body_start - frame.silence) * pace * ratio
+        lead = frame.mark * pace * ratio - _PIVOT * tick * (ratio - 1)
         if second + lead + _BITS * _BIT * tick * ratio > reference.size:
             continue
         tag = _read_tag(reference, second + lead, tick * ratio, height)

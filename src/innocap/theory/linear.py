@@ -181,7 +181,7 @@ def bench_model(
         symbol_time=symbol_time or drive.symbol_time,
         drive_rms=drive.amplitude * np.sqrt(_SYMBOL_VARIANCE[drive.law]),
         density=protocol.noise.density * noise_error,
-        noise_per_symbol=protocol.noise_per_symbol,
+        noise_per_symbol=protocol.noise_values(samples_per_symbol),
         taps=taps or protocol.taps,
         cycles=drive.cycles,
         cutoff=cutoff or protocol.cutoff,

@@ -59,15 +59,17 @@ FLAWED = {
         QUIET | {"drive.amplitude": 5, "circuit.quality": 100},
         {"no_fading_memory"},
     ),
+    # In these two, the clock's offset cancels the slowing of the generator.
     "coarse timing, I/Q": (
         DUFFING,
         {"circuit.beta": 0, "noise.temperature": 0.01, "inputs": 10, "symbols": 400}
-        | {"generator.rate": 240e3, "digitiser.rate": 100e3},
+        | {"generator.rate": 240e3, "digitiser.rate": 100e3, "simulation.clock_offset_ppm": -682.8},
         {"timing"},
     ),
     "coarse timing": (
         RLC,
-        {"noise.temperature": 0.003, "generator.rate": 200e3, "digitiser.rate": 200e3},
+        {"noise.temperature": 0.003, "generator.rate": 200e3, "digitiser.rate": 200e3}
+        | {"simulation.clock_offset_ppm": -368.4},
         {"timing"},
     ),
     "slow digitiser": (RLC, {"digitiser.rate": 20e3}, {"aliasing"}),

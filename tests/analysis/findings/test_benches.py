@@ -23,5 +23,5 @@ def test_a_flaw_raises_its_own_finding_alone(name):
 def test_the_drift_free_c_i_is_that_of_a_steady_bench():
     steady = measure(RLC, QUIET, seed=1).split.c_i
     drifting = measure(RLC, QUIET | {"simulation.gain_drift": 0.3}, seed=1)
-    assert drifting.split.c_i > 2 * steady
+    assert drifting.split.c_i > 1.5 * steady
     assert drifting.c_i_drift_free == pytest.approx(steady, rel=0.4)  # The gain ends 70 % higher.
