@@ -25,7 +25,7 @@ from innocap_sim.table import EDGE, check_length
 
 _ARGUMENTS = ("x", "s", "past", "noise", "p")
 _TOLERANCE = 2e-5
-"""Of one step's error, as a share of each state's largest value."""
+"""Of a step's mean error, over each state's mean size. A rare jump then costs few steps."""
 _MOST_CUTS = 4096
 _jit = numba.njit(nogil=True, error_model="numpy")
 
@@ -191,7 +191,7 @@ def _kernels(derivative: Any, readout: Any, states: int) -> tuple[Any, Any]:
     def integrate(
         path: Matrix, sources: Matrix, noise: Matrix, p: Any, steps: int, step: float, lag: float
     ) -> float:
-        """Fill the path after its lead, and give the largest relative error of a step."""
+        """Fill the path after its lead, and give the worst state's relative error."""
         x, past, slopes = np.zeros(states), np.zeros(states), np.zeros((5, states))
         errors, sizes = np.zeros(states), np.full(states, 1e-100)
         lead = len(path) - len(noise) - 1
@@ -203,8 +203,8 @@ def _kernels(derivative: Any, readout: Any, states: int) -> tuple[Any, Any]:
                 if not math.isfinite(x[i]):
                     return math.inf
                 path[lead + n + 1, i] = x[i] + 1e-200  # Subnormal numbers are slow.
-                errors[i] = max(errors[i], abs(slopes[4, i] - slopes[3, i]) * step / 6)
-                sizes[i] = max(sizes[i], abs(x[i]))
+                errors[i] += abs(slopes[4, i] - slopes[3, i]) * step / 6
+                sizes[i] += abs(x[i])
         worst = 0.0
         for i in range(states):
             worst = max(worst, errors[i] / sizes[i])
