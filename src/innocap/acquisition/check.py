@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from innocap.acquisition.playback import Body, Player
-from innocap.acquisition.probe import fastest_rate, probe_player
+from innocap.acquisition.probe import Verdict, fastest_rate, probe_player
 from innocap.acquisition.safety import Peaks, safe_volts
+from innocap.acquisition.sound_card import leak_verdict, tone_verdicts
 from innocap.acquisition.traces import Trace
 from innocap.bench import Bench, Capture, Rig, connect
 from innocap.config.units import spell
@@ -39,19 +40,6 @@ _CHANNEL_CAUSES = {0.1: _PROBE_CAUSE, 10.0: _PROBE_CAUSE, 0.5: "set the input to
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """One measurement of one connection. It has failed if it has a remedy."""
-
-    test: str
-    """signal, amplitude, polarity, delay, clock ratio or noise floor."""
-    subject: str
-    value: float | None
-    """Seen over played, +1 or -1, seconds, a ratio, or volts rms."""
-    reading: str
-    remedy: str = ""
-
-
-@dataclass(frozen=True)
 class Checkup:
     instruments: dict[str, Any]
     verdicts: tuple[Verdict, ...]
@@ -78,8 +66,16 @@ def check(bench: Bench) -> Checkup:
     """
     if bench.simulation:
         bench = bench.changed({"circuit.kind": "open"})
+    sound_card = bench.driver == "audio"
     with connect(bench) as connection:
-        return Checkup(connection.rig.describe(), tuple(loop_back(bench, connection.rig)))
+        rig = connection.rig
+        identities = rig.describe()
+        verdicts = list(tone_verdicts(bench, rig)) if sound_card else []
+        if not any(verdict.remedy for verdict in verdicts):
+            verdicts += loop_back(bench, rig)
+    if sound_card:
+        verdicts.append(leak_verdict(bench))
+    return Checkup(identities, tuple(verdicts))
 
 
 def loop_back(bench: Bench, rig: Rig) -> Iterator[Verdict]:

@@ -70,7 +70,7 @@ class Player:
             peaks=self.peaks.at_outputs(self.bench),
             ranges=wanted,
         )
-        self.settings, self.ranges = _persist(lambda: self.rig.configure(request)), wanted
+        self.settings, self.ranges = persist(lambda: self.rig.configure(request)), wanted
         played = self.settings.generator_rate
         if not math.isclose(played, self._rate, rel_tol=0.05):
             raise InstrumentError(
@@ -145,7 +145,7 @@ class Player:
                 raise outcome
             return outcome
 
-        return _persist(attempt)
+        return persist(attempt)
 
     def first_ranges(self) -> list[float]:
         """The bench file's range, or a guess for the first pilot to correct."""
@@ -199,7 +199,7 @@ def playing_time(
     return seconds
 
 
-def _persist(attempt: Callable[[], Result]) -> Result:
+def persist(attempt: Callable[[], Result]) -> Result:
     for _ in range(MOST_ATTEMPTS):
         try:
             return attempt()

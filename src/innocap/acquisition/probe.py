@@ -28,6 +28,19 @@ TOP_TONE = 0.2
 """The highest frequency of a wide test signal, as a share of its rate."""
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """One measurement of one connection. It has failed if it has a remedy."""
+
+    test: str
+    """signal, amplitude, polarity, delay, clock ratio or noise floor."""
+    subject: str
+    value: float | None
+    """Seen over played, +1 or -1, seconds, a ratio, or volts rms."""
+    reading: str
+    remedy: str = ""
+
+
 def fastest_rate(bench: Bench, rig: Rig) -> float:
     """The fastest playback that the digitiser can follow sample for sample."""
     rate = min(bench.generator.rate, rig.limits.rate)

@@ -109,7 +109,7 @@ def _ceilings(bench: Bench, limits: Limits) -> dict[str, float]:
 def safe_volts(bench: Bench, limits: Limits) -> float:
     """The largest source volts that may be asked of any one output."""
     gain = min(bench.network.drive_gain, bench.network.noise_gain)
-    ceiling = min(_ceilings(bench, limits).values()) / _noise_excess(bench)
+    ceiling = min(_ceilings(bench, limits).values()) / _noise_excess(bench) / limits.reach(1.0)
     return min(_ROOM_FOR_ROUNDING * ceiling, limits.volts * gain)
 
 

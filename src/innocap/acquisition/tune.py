@@ -114,7 +114,7 @@ def _scan(bench: Bench, rig: Rig, volts: float) -> tuple[Tones, Response, Resona
     """
     rate = fastest_rate(bench, rig)
     fast, slow = (
-        Tones(bench, rig, each, _SCAN_SAMPLES, (0, TOP_TONE * each))
+        Tones(bench, rig, each, _SCAN_SAMPLES, (rig.limits.lowest, TOP_TONE * each))
         for each in (rate, rate / _SLOWER_SCAN)
     )
     high = fast.measure(volts)

@@ -29,6 +29,8 @@ class Limits:
     """Input and output tick together, and input sample n + 1 is the first to show output n."""
     reach: Callable[[float], float] = float
     """The most volts that an output plays when set up for a peak, if it can play more than that."""
+    lowest: float = 0.0
+    """The hertz below which AC coupling bends the response."""
     rates: tuple[float, ...] = ()
     """The only rates at which it plays, if it cannot be set to any rate up to `rate`."""
     cost: "Callable[[Request, int], Cost] | None" = None

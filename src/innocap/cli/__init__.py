@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from innocap import streams
-from innocap.cli import analyze, check, importing, init, run, simulate, tune, verify
+from innocap.cli import analyze, audio, check, importing, init, run, simulate, tune, verify
 from innocap.errors import InnocapError
 
 WINDOWS = sys.platform == "win32"
@@ -42,6 +42,8 @@ def _options(
 # Commands, in the order that --help lists them.
 app.command()(run.demo)
 app.command()(init.init)
+app.command()(audio.devices)
+app.command()(audio.calibrate)
 app.command()(check.check)
 app.command()(tune.tune)
 app.command()(run.run)

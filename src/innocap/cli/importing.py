@@ -55,6 +55,7 @@ def import_files(
     """
     from innocap.importers import import_recordings
 
-    imported = import_recordings(**context.params | {"readout": ",".join(readout)})
+    context.params["readout"] = ",".join(readout)
+    imported = import_recordings(**context.params)
     # Names come from users' files, and a control character in one could steer the terminal.
     print("".join(c if c.isprintable() or c == "\n" else "?" for c in str(imported)))
