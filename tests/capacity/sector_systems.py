@@ -22,6 +22,30 @@ def echoing(rng, trials, steps, delay=20):
     return (u + noise[:, -steps:])[..., None], u, (0.32, 0.0, 0.18)
 
 
+def reflecting(rng, trials, steps):
+    """The noise comes back once, 20 steps later, as from the far end of a cable."""
+    u = rng.uniform(-1, 1, steps) * np.sqrt(3)
+    fresh = rng.normal(size=(trials, steps + 20))
+    return (u + 0.8 * fresh[:, 20:] + 0.6 * fresh[:, :-20])[..., None], u, (0.18, 0.0, 0.32)
+
+
+def wandering(rng, trials, steps):
+    """A fifth of the noise has a pole at 0.99. Kolmogorov's formula gives what is fresh."""
+    u = rng.uniform(-1, 1, steps) * np.sqrt(3)
+    slow = [np.sqrt(0.2 * (1 - 0.99**2))], [1, -0.99]
+    noise = signal.lfilter(*slow, rng.normal(size=(trials, steps + 1000)))[:, 1000:]
+    noise += np.sqrt(0.8) * rng.normal(size=noise.shape)
+    fresh = np.exp(np.mean(np.log(0.8 + abs(signal.freqz(*slow, 2**14)[1]) ** 2))) / 2
+    return (u + noise)[..., None], u, (0.5 - fresh, 0.0, fresh)
+
+
+def offset(rng, trials, steps):
+    """Each trial has an offset of 0.6 rms, which its own past predicts."""
+    u = rng.uniform(-1, 1, steps) * np.sqrt(3)
+    noise = 0.8 * rng.normal(size=(trials, steps)) + 0.6 * rng.normal(size=(trials, 1))
+    return (u + noise)[..., None], u, (0.18, 0.0, 0.32)
+
+
 def multiplying(rng, trials, steps):
     """dX[t] = (0.5 + 0.4 u[t] u[t-1]) dX[t-1] + fresh noise, with u = +-1 and var dX = 1."""
     u = rng.choice([-1.0, 1.0], steps)

@@ -161,7 +161,7 @@ def test_vacuous_bounds_say_so():
 
 def test_a_part_of_the_trials_serves_with_the_whole_split():
     x = trials([0.9, 0.2], count=8)
-    part = geometry(x[:2, :3000], split=estimate(x))
+    part = geometry(x[:5, :5000], split=estimate(x))
     assert part.gamma == pytest.approx(geometry(x).gamma)
     assert part.assumptions.verdict == "holds"
 

@@ -33,6 +33,12 @@ def test_an_echo_of_the_noise_is_found_at_any_delay(delay):
     assert innovation_sectors(x, u).noise == pytest.approx(truth[0], abs=0.03)
 
 
+@pytest.mark.parametrize("make", [known.reflecting, known.wandering])
+def test_noise_with_a_long_tail_is_not_taken_for_fresh(make):
+    x, u, truth = make(np.random.default_rng(0), 4, 6000)
+    assert innovation_sectors(x, u).fresh == pytest.approx(truth[2], abs=0.02)
+
+
 def test_trial_offsets_are_noise_that_the_past_predicts():
     rng = np.random.default_rng(0)
     u = rng.normal(size=(10, 1000))

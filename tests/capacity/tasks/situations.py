@@ -54,6 +54,18 @@ def square_law(rng):
     return single(rng, (low_pass(u, 0.98) ** 2 - 1) / np.sqrt(2), u, 1)
 
 
+def repeated_square_law(rng):
+    """The same, 2 trials"""
+    u = rng.normal(size=10_000 + SETTLING)
+    return single(rng, (low_pass(u, 0.98) ** 2 - 1) / np.sqrt(2), u, 1, trials=2)
+
+
+def faint_product(rng):
+    """0.5 % of the signal in u[t] u[t-100], 4 trials"""
+    u = uniform(rng, 4000 + SETTLING)
+    return single(rng, np.sqrt(0.995) * u + np.sqrt(0.005) * delayed(u, 0, 100), u, 0.005, trials=4)
+
+
 def cubic(rng):
     """Cubic after a pole at 0.9"""
     u = rng.normal(size=4000 + SETTLING)
@@ -204,10 +216,10 @@ def creeping_gain(rng):
 
 
 SITUATIONS = [
-    square_law, cubic, far_product, further_product, long_memory, dead_time, parity, two_drives,
-    heavy_input, sparse_input, filtered_input, short_record, wide, transient, impulses,
-    slow_noise, short_inputs, trial_offsets, gain_scatter, warm_up, wandering_level,
-    creeping_phase, creeping_gain,
+    square_law, repeated_square_law, cubic, far_product, further_product, faint_product,
+    long_memory, dead_time, parity, two_drives, heavy_input, sparse_input, filtered_input,
+    short_record, wide, transient, impulses, slow_noise, short_inputs, trial_offsets, gain_scatter,
+    warm_up, wandering_level, creeping_phase, creeping_gain,
 ]  # fmt: skip
 
 

@@ -10,6 +10,7 @@ from tests.capacity.tasks import situations
 from tests.capacity.tasks.situations import low_pass
 
 STEPS = 4000
+NOISY = ("square_law", "repeated_square_law", "cubic", "wide", "transient")
 
 
 def symbols(seed=0, steps=STEPS):
@@ -37,7 +38,7 @@ def test_an_awkward_bench_gives_its_capacities(situation):
     """One record each, with a margin. The accuracy study measures the coverage."""
     for truth, value, low, high in situations.study(situation, seeds=1).values():
         assert low - (value - low) / 2 <= truth <= high + (high - value) / 2
-        assert high - low < (1.5 if situation.__name__ in ("square_law", "cubic", "wide") else 0.4)
+        assert high - low < (1.5 if situation.__name__ in NOISY else 0.4)
 
 
 @given(
@@ -75,6 +76,16 @@ def test_the_list_does_not_shrink_when_it_finds_nothing():
     assert linear.tasks == empty.tasks
     assert linear.tasks[2] == 150
     assert linear.nonlinear_interval[0] <= 0 <= linear.nonlinear_interval[1] < 0.05
+
+
+def test_repeats_spare_a_linear_circuit_the_scatter_of_a_wide_list():
+    rng, u = symbols()
+    x = readout(rng, low_pass(u, 0.7), trials=4)
+    result = task_capacities(x, u)
+    assert result.tasks[2] < 50
+    assert result.nonlinear == pytest.approx(0, abs=0.002)
+    assert result.nonlinear_interval[1] - result.nonlinear >= result.unexplained_interval[1]
+    assert task_capacities(x + 0.2 * (u * np.roll(u, 140))[:, None], u).tasks[2] >= 150
 
 
 def test_unexplained_capacity_sends_the_list_further():

@@ -107,6 +107,11 @@ class Bounds:
         return iter((self.entropy, self.log_histories, self.samples, self.total_variation))
 
 
+def _regular(assumptions: Assumptions | None, isotropic: float | None) -> bool:
+    """Whether assumption A.1 may hold, with a known constant."""
+    return bool(assumptions and assumptions.continuous and (assumptions.gaussian or isotropic))
+
+
 def _objection(assumptions: Assumptions | None, isotropic: float | None) -> str:
     if assumptions is None:
         return "the data cannot tell whether any direction has an innovation fraction of tau"
@@ -169,7 +174,8 @@ class Geometry:
         def bound(name: str, value: float, informative: bool, otherwise: str) -> Bound:
             if not m and not subspace.undecided:
                 return Bound(name, 0.0, "vacuous", "no direction has an innovation fraction of tau")
-            if objection:
+            # What would say nothing even under A.2 is vacuous, whether or not that holds.
+            if objection and (informative or not _regular(assumptions, isotropic)):
                 return Bound(name, None, "unsupported", objection)
             if not informative:
                 return Bound(name, value, "vacuous", otherwise)

@@ -17,6 +17,7 @@ FALSE_ALARM = 0.01
 """About how often white noise is taken to have a faint memory."""
 HINT, HINT_VARIANCE = 2.0, 0.1
 """Standard errors that hint at slow noise, in a sum whose relative variance is below this."""
+VISIBLE = 32
 DECAYS = 3
 """The decay times for which a memory is followed after it last stands out."""
 NEARLY_GAUSSIAN = 0.25
@@ -82,6 +83,9 @@ def assumptions_of(x: Samples, weights: Array, tau: float) -> Assumptions:
 
     # A memory that fills the lags tried, or fades into the errors, may go on for ever.
     ends = max(2 * memory + 1, horizon) <= len(norms) and not faint
+    # Noise passes as white only if a sum at the limit, spread over VISIBLE lags, would have shown.
+    if not memory and 3 * error[0] * math.sqrt(VISIBLE) > limit:
+        ends = False
     strides = range(1, (len(norms) - memory) // 2 + 1) if ends else ()
     stride = next((k for k in strides if upper_limit(k) <= limit), None)
     lower_limit = (norms - chance - error)[:memory].clip(0).sum() + surely_faint
@@ -146,7 +150,7 @@ def _faint_memory(own: Array, memory: int, counts: Array, limit: float) -> tuple
         surely = max(surely, float((sums - chance).max()))
         # Slow noise is so common that a mere hint of it keeps other noise from passing as white.
         slow = float(tail[:span, -1].sum())
-        hinted = slow > max(HINT * math.sqrt(variance) * peak[-1], 1.5 * limit)
+        hinted = slow > max(HINT * math.sqrt(variance) * peak[-1], limit)
         if hinted and not memory and variance < HINT_VARIANCE:
             found = max(found, slow)
     return found, surely

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +12,12 @@ from innocap.capacity.arrays import Array, as_symbols, as_trials, precision, tri
 from innocap.capacity.intervals import Interval, within_rank
 from innocap.capacity.moments import one_blas_thread
 from innocap.capacity.split import Split, means_and_split
-from innocap.capacity.tasks.automatic import Room
+from innocap.capacity.tasks.automatic import NEGLIGIBLE, Room
 from innocap.capacity.tasks.basis import Basis, joined, task_groups
 from innocap.capacity.tasks.blocks import Blocks, Responses, Whitening
 from innocap.capacity.tasks.drift import centre_inputs
 from innocap.capacity.tasks.lags import Early, LagSearch
-from innocap.capacity.tasks.regression import OnProgress, covariances, margin, unbiased, unreported
+from innocap.capacity.tasks.regression import OnProgress, covariances, leaning, unbiased, unreported
 from innocap.capacity.tasks.request import (
     Tasks,
     checked,
@@ -43,6 +44,8 @@ __all__ = [
 
 WORTH_EXPLAINING = 0.01
 """Automatic tasks grow while more than this share of their total is surely unexplained."""
+UNSURE = 0.03
+"""The share of C_ip by which whole trials may move it, if it is to vouch for a narrow list."""
 WEAK_STEPS = 2**17
 """The steps on which weak nonlinear tasks are scored, unless the user asked for them."""
 MOST_DEPENDENT = 4000
@@ -128,7 +131,10 @@ class _Job:
         """Score longer and longer lists, until the data ask for no more or have no more room."""
         u = self.responses.u
         room = Room.of(u, len(self.responses.means), self.rank, self.independent)
-        tasks, left = room.first(self.search.found[0]), 1.0
+        split, narrow = self.split, False
+        if split and self.independent:
+            narrow = max(split._errors.trials) < UNSURE * split.c_ip
+        tasks, left = room.first(self.search.found[0], narrow), 1.0
 
         def report(done: float) -> None:
             """Each list takes half of what is left, since another may follow."""
@@ -138,12 +144,13 @@ class _Job:
             self.basis = Basis.fit(u, max(tasks))
             result = self.measure(tasks, report, WEAK_STEPS)
             left /= 2
-            low, _ = result.unexplained_interval or (0, 0)
-            unexplained = low > WORTH_EXPLAINING * abs(result.total)
+            low, high = result.unexplained_interval or (0, 0)
+            narrow = room.is_narrow(tasks)
+            unexplained = low > (NEGLIGIBLE if narrow else WORTH_EXPLAINING) * abs(result.total)
             wider = room.grown(result._cells, unexplained)
             if wider == tasks:
                 progress(1.0)
-                return result
+                return replace(result, _beyond=high) if narrow else result
             tasks = wider
 
     def measure(
@@ -230,8 +237,11 @@ def _unexplained(scores: Scores, split: Split, noise: Array) -> tuple[float, Int
     # On the very steps that were scored, most of the error in C_ip and the total cancels.
     left = split.rank - np.einsum("bij,bji->b", scores.inverse, noise) - totals
     pairs = np.sum(list(scores.pairs.values()), axis=0)
-    half = math.hypot(margin(left, pairs), max(split._errors.trials))
-    half += ROUNDING * abs(total)
+    by_trials = max(split._errors.trials)
+    # What is left is too high when the total is too low.
+    above, below = (
+        math.hypot(arm, by_trials) + ROUNDING * abs(total) for arm in leaning(total, left, pairs)
+    )
     scored = float(unbiased(left))
-    low, high = min(scored - half, value), max(scored + half, value)
+    low, high = min(scored - below, value), max(scored + above, value)
     return value, within_rank(value, low, high, split.rank)

@@ -1,6 +1,8 @@
 """Tasks for a user who names none: a list that the size of the record sets, and that only grows.
 
-Dropping tasks that score low would lose whatever is spread thinly over them.
+Dropping tasks that score low would lose whatever is spread thinly over them. With one trial the
+list is therefore wide from the start. Repeated trials give C_ip, which shows what a list leaves
+out more sharply than a wide list could score it, so they begin with a narrow one.
 """
 
 from collections.abc import Iterable
@@ -19,6 +21,8 @@ BUDGETS = {1: 1000, 2: 12_000, 3: 6000, 4: 800, 5: 500, 6: 220, 7: 120}
 """The most tasks that a degree starts with. Higher degrees have as many as the last."""
 DEPENDENT_SHARES = {1: 0.4, 2: 0.3, 3: 0.2, 4: 0.04, 5: 0.06}
 """How the few tasks that can be projected and whitened are shared out."""
+NARROW = 1 / 16
+"""The share of each nonlinear budget in a narrow list."""
 GROWTH = 3
 """The factor by which a degree's tasks grow in number at a time."""
 NEGLIGIBLE = 1e-3
@@ -59,9 +63,18 @@ class Room:
         first_delay = min(FIRST_DELAY, steps // 20, last_delay)
         return cls(budgets, most, first_delay, last_delay, _letters(u))
 
-    def first(self, found: dict[int, int]) -> Tasks:
+    @property
+    def wide(self) -> Tasks:
+        return self._opening(self.budgets)
+
+    def is_narrow(self, tasks: Tasks) -> bool:
+        return any(tasks[degree] < delay for degree, delay in self.wide.items())
+
+    def first(self, found: dict[int, int], narrow: bool) -> Tasks:
         """The first list, which also reaches well past the delays `found` for some degrees."""
-        tasks = self._opening(self.budgets)
+        tasks = self.wide
+        if narrow:
+            tasks |= self._opening([degree for degree in tasks if degree > 1], NARROW)
         for degree in tasks.keys() & found.keys():
             wanted = found[degree] * 3 // 2 + 2
             tasks[degree] = max(tasks[degree], min(wanted, self._furthest(degree)))
@@ -70,7 +83,8 @@ class Room:
     def grown(self, cells: dict[int, Array], unexplained: bool) -> Tasks:
         """The list after the one that gave `cells`: longer wherever its edge holds capacity.
 
-        When no edge does, and yet part of C_ip is `unexplained`, every nonlinear degree grows.
+        If part of C_ip is `unexplained`, a narrow list becomes wide, and a wide one whose edges
+        hold nothing grows in every nonlinear degree.
         """
         tasks = {degree: own.shape[1] - 1 for degree, own in cells.items()}
         total = np.sum([own.sum(axis=1) for own in cells.values()], axis=0)
@@ -80,6 +94,8 @@ class Room:
             values = own.sum(axis=1)
             return bool(unbiased(values) > max(1.2 * margin(values), least))
 
+        if unexplained and self.is_narrow(tasks):
+            return tasks | {g: max(tasks[g], delay) for g, delay in self.wide.items()}
         top = max(tasks)
         longer = [g for g in tasks if holds_capacity(cells[g][:, (2 * tasks[g] + 2) // 3 :])]
         # A symmetric circuit has only odd degrees, or only even ones.
@@ -93,17 +109,18 @@ class Room:
         wider = dict(tasks)
         for degree in longer:
             budget = GROWTH * count(self.letters, degree, tasks[degree])
-            step = max(
-                longest_delay(self.letters, degree, budget, self.last_delay), tasks[degree] + 1
-            )
+            step = longest_delay(self.letters, degree, budget, self.last_delay)
+            step = max(step, tasks[degree] + 1, self.wide.get(degree, 0))
             wider[degree] = max(min(step, self._furthest(degree)), tasks[degree])
         if higher:
             wider |= self._opening(range(max(tasks) + 1, max(tasks) + 3))
         return wider
 
-    def _opening(self, degrees: Iterable[int]) -> Tasks:
+    def _opening(self, degrees: Iterable[int], share: float = 1) -> Tasks:
         delays = {
-            degree: longest_delay(self.letters, degree, self._budget(degree), self.first_delay)
+            degree: longest_delay(
+                self.letters, degree, int(share * self._budget(degree)), self.first_delay
+            )
             for degree in degrees
             if degree < len(self.letters)
         }

@@ -58,7 +58,26 @@ def margin(values: Array, pairs: Array | None = None) -> float:
     if pairs is None:
         return half * widening
     chance = student(blocks - 1) ** 2 * _pair_variance(pairs)
-    return math.sqrt(max(half**2 - 2 * chance, 0) * widening**2 + chance)
+    rest = max(half**2 - 2 * chance, 0)
+    # The second count is dropped only as far as chance rules, since it also steadies the rest.
+    second = chance * rest / (half**2 + 1e-300)
+    return math.sqrt(rest * widening**2 + chance + second)
+
+
+def leaning(value: float, values: Array, pairs: Array | None = None) -> tuple[float, float]:
+    """The arms, below and above, of a capacity of `value` whose error these replicates show.
+
+    A sum of squares scatters more when it is larger, so its interval leans upward: most when it
+    is about as wide as the capacity, and not for what chance alone gives.
+    """
+    half = margin(values, pairs)
+    if value <= 0 or not half:
+        return half, half
+    ratio = half / value
+    lean = math.sqrt(max(1 - (margin(0 * values, pairs) / half) ** 2, 0))
+    below = 1 - lean * ratio * max(1 - ratio, 0)
+    above = 1 + lean * 2 * (ratio + ratio**2) / (1 + ratio**3)
+    return below * half, above * half
 
 
 def _pair_variance(pairs: Array) -> float:

@@ -13,7 +13,7 @@ from innocap.capacity.intervals import Interval, spell, within_rank
 from innocap.capacity.split import Split
 from innocap.capacity.tasks.basis import Factors, longest
 from innocap.capacity.tasks.lags import Early, LagSearch
-from innocap.capacity.tasks.regression import margin, unbiased
+from innocap.capacity.tasks.regression import leaning, unbiased
 from innocap.capacity.tasks.request import Tasks, spell_tasks
 from innocap.errors import InputError
 
@@ -85,6 +85,8 @@ class TaskCapacities:
     _pairs: dict[int, Array]
     """Degree -> what each pair of blocks adds to its capacity by chance."""
     _split: Split | None
+    _beyond: float = 0.0
+    """The most that a wide list could add, where C_ip showed no need to score one."""
 
     @property
     def total(self) -> float:
@@ -92,7 +94,7 @@ class TaskCapacities:
 
     @property
     def total_interval(self) -> Interval:
-        return self._interval_of(list(self.tasks))
+        return self._interval_of(list(self.tasks), self._beyond)
 
     @property
     def lower_bound(self) -> bool:
@@ -111,7 +113,7 @@ class TaskCapacities:
 
     @property
     def nonlinear_interval(self) -> Interval:
-        return self._interval_of([degree for degree in self.tasks if degree > 1])
+        return self._interval_of([degree for degree in self.tasks if degree > 1], self._beyond)
 
     @property
     def by_degree(self) -> dict[int, float]:
@@ -180,7 +182,7 @@ class TaskCapacities:
             out[:, : own.shape[1]] += own
         return out
 
-    def _interval_of(self, degrees: list[int]) -> Interval:
+    def _interval_of(self, degrees: list[int], beyond: float = 0.0) -> Interval:
         if not degrees:
             return 0.0, 0.0
         cells = [self._cells[degree] for degree in degrees]
@@ -193,18 +195,13 @@ class TaskCapacities:
             value = float(unbiased(part))
             least = value - STRICTER * (value - self._interval(part)[0])
             low = max(low, min(least, float(unbiased(values))))
-        return low, high
+        total = float(unbiased(values))
+        return within_rank(total, low, total + math.hypot(high - total, beyond), self.rank)
 
     def _interval(self, values: Array, pairs: Array | None = None) -> Interval:
         value = float(unbiased(values))
-        below = above = margin(values, pairs) + ROUNDING * (abs(value) + 1e-3)
-        if value > 0:
-            # A sum of squares scatters more when it is larger, so the interval leans upward: most
-            # when it is about as wide as its estimate, and not for what chance alone gives.
-            ratio = above / value
-            lean = math.sqrt(1 - (margin(0 * values, pairs) / above) ** 2)
-            below *= 1 - lean * ratio * max(1 - ratio, 0)
-            above *= 1 + lean * 2 * (ratio + ratio**2) / (1 + ratio**3)
+        rounding = ROUNDING * (abs(value) + 1e-3)
+        below, above = (arm + rounding for arm in leaning(value, values, pairs))
         if self._split and value > 0:
             # Differences between whole trials move every task's capacity as they move C_ip.
             errors, share = self._split._errors, value / max(self._split.c_ip, value)
