@@ -18,9 +18,10 @@ def main(wanted):
             "inputs": 24,
             "interleave": "true",
         }
-        delays = [rng.uniform(0, 0.8) for _ in range(min(5, wanted - kills))]
+        # Counted in commits, so that a slow machine is killed as far into a run as a fast one.
+        moments = [(rng.randint(1, 9), rng.uniform(0, 0.05)) for _ in range(min(5, wanted - kills))]
         with tempfile.TemporaryDirectory() as folder:
-            cut, kept = survive(Path(folder, "run.zarr"), overrides, delays)
+            cut, kept = survive(Path(folder, "run.zarr"), overrides, moments)
         runs, kills, trials = runs + 1, kills + cut, trials + kept
     print("| Kills | Runs, all resumed to their end | Trials committed before a kill, all kept |")
     print(f"|---|---|---|\n| {kills} | {runs} | {trials} |")

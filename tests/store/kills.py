@@ -8,6 +8,7 @@ import zlib
 import xarray as xr
 
 import innocap
+from innocap import disk
 from innocap.acquisition.operator import Operator
 from innocap.store import holds_run, open_run, verify
 
@@ -30,18 +31,18 @@ def fingerprints(path, with_xarray=True):
     }
 
 
-def stamp(path):
-    return [file.stat().st_size for file in path.glob("commits")]
+def commits(path):
+    return disk.read(path / "commits").count(b"\n")
 
 
-def play(path, overrides, delay):
-    """Kill a run `delay` seconds after its first commit. False if it ended before that."""
+def play(path, overrides, more, delay):
+    """Kill a run `delay` seconds after `more` commits. False if it ended before that."""
     line = [sys.executable, "-m", "innocap", "run", PROTOCOL, "--bench", BENCH, "--out", path]
     line += [f"--set={key}={value}" for key, value in overrides.items()]
-    before = stamp(path)
+    awaited = commits(path) + more
     with subprocess.Popen([*line, "--resume"], stdout=subprocess.DEVNULL) as process:
-        while stamp(path) == before and process.poll() is None:
-            time.sleep(0.002)
+        while commits(path) < awaited and process.poll() is None:
+            time.sleep(0.01)
         time.sleep(delay)
         process.kill()
     unfinished = not holds_run(path) or open_run(path).seal is None
@@ -49,11 +50,11 @@ def play(path, overrides, delay):
     return unfinished
 
 
-def survive(path, overrides, delays):
-    """Kill one run after each delay, then finish it. Gives the kills that cut a writer short."""
+def survive(path, overrides, moments):
+    """Kill one run at each moment, then finish it. Gives the kills that cut a writer short."""
     kept, kills = {}, 0
-    for delay in delays:
-        if not play(path, overrides, delay):
+    for more, delay in moments:
+        if not play(path, overrides, more, delay):
             break
         now = fingerprints(path)
         assert kept.items() <= now.items(), "a committed trial was lost or changed"
