@@ -73,10 +73,12 @@ def leaning(value: float, values: Array, pairs: Array | None = None) -> tuple[fl
     half = margin(values, pairs)
     if value <= 0 or not half:
         return half, half
-    ratio = half / value
-    lean = math.sqrt(max(1 - (margin(0 * values, pairs) / half) ** 2, 0))
-    below = 1 - lean * ratio * max(1 - ratio, 0)
-    above = 1 + lean * 2 * (ratio + ratio**2) / (1 + ratio**3)
+    ratio, chance = half / value, margin(0 * values, pairs)
+    beyond_chance = math.sqrt(max(1 - (chance / half) ** 2, 0))
+    clear = min(value / (2 * chance + 1e-300), 1) ** 2
+    below = 1 - beyond_chance * ratio * max(1 - ratio, 0)
+    # The curve is set by the coverage of slow square and cubic laws, whose errors are most skewed.
+    above = 1 + max(beyond_chance, clear) * (2 * ratio + 6 * ratio**2) / (1 + 4 * ratio**3)
     return below * half, above * half
 
 
