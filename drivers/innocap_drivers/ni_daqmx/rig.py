@@ -12,7 +12,7 @@ from nidaqmx.stream_readers import AnalogUnscaledReader
 from nidaqmx.stream_writers import AnalogMultiChannelWriter
 from numpy.typing import NDArray
 
-from innocap.bench import Bench, Capture, Limits, Request, Settings
+from innocap.bench import Bench, Capture, Cost, Limits, Request, Settings
 from innocap.config.units import spell
 from innocap.errors import InputError, InstrumentError
 from innocap_drivers.ni_daqmx.card import TERMINALS, survey
@@ -21,6 +21,8 @@ from innocap_drivers.ni_daqmx.link import Link, transcript
 _LONGEST = 10_000_000  # Buffers are in the computer's memory, so the card sets no limit.
 # Seconds a read. The native library does not return for Ctrl-C, and the card idles during the last.
 _PIECE = 0.1
+# Assumed, for forecasts: seconds to commit both tasks, to restart them, and to write one sample.
+_COMMITTING, _RESTARTING, _WRITING = 0.05, 0.01, 1e-7
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class DaqRig:
             shared_clock=True,
             current=card.current,
             range=card.input_ranges[-1],
+            cost=_cost,
         )
         # Some cards cannot be asked for this name.
         self._clock = f"/{card.outputs[0].strip('/').rpartition('/')[0]}/ao/SampleClock"
@@ -183,6 +186,17 @@ class DaqRig:
             outputs.stop()
             inputs.stop()
         return np.hstack(pieces)[:, : volts.shape[1] + 1]
+
+
+def _cost(request: Request, samples: int) -> Cost:
+    """Inputs are read while they record, so reading adds nothing."""
+    return Cost(
+        record=_RESTARTING + samples / request.rate,
+        digitiser_rate=request.rate,
+        load=_WRITING * samples * len(request.peaks),
+        setup=3 * _COMMITTING,
+        ranging=_COMMITTING,
+    )
 
 
 def _edges(samples: int) -> int:
