@@ -34,6 +34,10 @@ _BANDS = np.unique((1.02 ** np.arange(1100)).astype(np.int64)) - 1
 """Where bands begin, in cycles a trial. The path's response is taken as even over 2 %."""
 _SHARP, _SHARP_SHARE = 0.6, 0.2
 """Edges are sharp if so much of a staircase's detail shows, in this share of a trial."""
+_PLAINLY_SHARP = 0.05
+"""Or if a staircase leaves so little of the power of the record's steps, which is quicker seen."""
+_NO_PATH = 1e-3
+"""A path that adds so small a share of the power needs no filter."""
 _LEAST_SWEEPS = 2
 _EDGES_NEEDED = 25
 """Over the number of edges, this gives the resolution, in samples, that simulations show."""
@@ -87,9 +91,7 @@ def compare(
     def fitted(timing: Timing) -> _Fit:
         source = mixed(record, played, timing)
         held = timing.held(source, record.size)
-        if shared_clock or _is_sharp(
-            record, held, timing.band_limited(source, record.size), blocks
-        ):
+        if shared_clock or _is_sharp(record, held, source, timing, blocks):
             drive, views, sharp_source = timing.held(played[0], record.size), [held], source
         else:
             timing, views = rough, [rough.band_limited(row, record.size) for row in played]
@@ -115,8 +117,12 @@ def _gain(record: Array, model: Array) -> tuple[float, float]:
     return gain, float((record / gain - model).std() / model.std())
 
 
-def _is_sharp(record: Array, held: Array, smooth: Array, blocks: int) -> bool:
+def _is_sharp(record: Array, held: Array, source: Array, timing: Timing, blocks: int) -> bool:
     """Whether a record shows what band-limiting takes off the model. Part of it may be mistimed."""
+    plain = BlockSums.of(record, held, (held, held), blocks, lag=1)
+    if timing.pace >= 2 and plain.ee.sum() < _PLAINLY_SHARP * plain.xx.sum():
+        return True
+    smooth = timing.band_limited(source, record.size)
     detail = held - smooth
     sums = BlockSums.of(record - smooth, detail, (detail, detail), blocks, lag=1)
     shown = sums.xx + sums.ex > _SHARP * sums.xx
@@ -125,6 +131,8 @@ def _is_sharp(record: Array, held: Array, smooth: Array, blocks: int) -> bool:
 
 def _through_the_path(views: list[Array], record: Array) -> Array:
     """The sum of the views, each through the linear filter that brings it closest to the record."""
+    if (added := record - views[0]).var() < _NO_PATH * record.var():
+        return np.asarray(views[0] + added.mean())
     size = fft.next_fast_len(record.size, real=True)
     spectra = [fft.rfft(view - view.mean(), size) for view in views]
     rest = fft.rfft(record - record.mean(), size)
