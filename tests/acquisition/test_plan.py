@@ -89,6 +89,11 @@ def test_a_resumed_run_keeps_the_rates_that_it_began_with(take, one_by_one, monk
     assert (run.committed, run.points[0].sampling.samples_per_symbol) == (8, 60)
 
 
+def test_a_rig_of_the_first_release_may_have_a_start_of_its_own(take, monkeypatch):
+    monkeypatch.setattr(DirectRig, "start", lambda rig: None, raising=False)
+    assert take().committed == 8
+
+
 def on_the_clock(out, changes):
     """The forecast, the seconds that the run then takes, and the bytes that it uploads."""
     changes = changes | {"simulation.real_time": True}

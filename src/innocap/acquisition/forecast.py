@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from innocap.acquisition.plan import Plan, sweep_peaks
-from innocap.acquisition.playback import playing_time
+from innocap.acquisition.playback import playing_time, start_method
 from innocap.acquisition.safety import WorstCase
 from innocap.bench import Cost, Request, Rig
 from innocap.config.units import spell
@@ -65,7 +65,7 @@ def forecast(plans: list[Plan], rig: Rig, worst: list[WorstCase]) -> Forecast:
     def playback_alone(request: Request, samples: int) -> Cost:
         return Cost(samples / request.rate, plans[0].digitiser_rate)
 
-    cost, starts = cache(rig.limits.cost or playback_alone), hasattr(rig, "start")
+    cost, starts = cache(rig.limits.cost or playback_alone), bool(start_method(rig))
     first = cost(plans[0].request, plans[0].request.samples)
     plans = [
         replace(plan, digitiser_rate=cost(plan.request, plan.request.samples).digitiser_rate)

@@ -97,7 +97,7 @@ class Player:
     def play(self, bodies: Sequence[Body]) -> Upload:
         """Play up to `count` trials in one upload."""
         network, frame = self.bench.network, self.frame
-        start = getattr(self.rig, "start", None)
+        start = start_method(self.rig)
         count = len(bodies) if start else self._count
         volts = np.zeros((len(self.bench.outputs), count, frame.samples), np.float32)
         body = volts[:, :, frame.body_start :][:, :, : frame.body]
@@ -181,6 +181,11 @@ class Player:
 def longest_upload(limits: Limits, pace: float) -> int:
     """In generator samples, when the digitiser takes `pace` samples for each."""
     return min(limits.samples, int(limits.record / pace / (1 + MOST_CLOCK_ERROR)))
+
+
+def start_method(rig: Rig) -> Callable[[Array], Future[Capture]] | None:
+    """The rig's optional `start`. One that states no cost may be older, and mean another thing."""
+    return getattr(rig, "start", None) if rig.limits.cost else None
 
 
 def playing_time(

@@ -1,7 +1,7 @@
 """From what `tune` saw of a circuit to settings that the bench has been seen to play."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -189,6 +189,7 @@ def _timing(circuit: Behaviour, bench: Bench, limits: Limits) -> tuple[float, in
 
 def _most_symbols(keys: dict[str, Any], bench: Bench, limits: Limits) -> int:
     """The longest of the usual inputs that the instruments' memories hold."""
+    limits = replace(limits, cost=None)  # That is for the rates with which the rig was opened.
     for symbols in _SYMBOLS[:-1]:
         try:
             make_plans(_protocol(keys | {"symbols": symbols}), bench, limits)

@@ -118,9 +118,9 @@ class Rig(Protocol):
     Methods raise `InstrumentFault` when one playback was spoiled and the rig is ready for
     another, and `InstrumentError` when trying again is useless.
 
-    A rig may also have `start(volts)`, which runs then use in place of `play`. It takes up to
-    `Request.samples` samples, and returns a `Future` of the `Capture` once the outputs are off
-    again, so that the next upload can pass while the digitiser is read.
+    A rig with a `Limits.cost` may also have `start(volts)`, which runs then use in place of `play`.
+    It takes up to `Request.samples` samples, and returns a `Future` of the `Capture` once the
+    outputs are off again, so that the next upload can pass while the digitiser is read.
     """
 
     limits: Limits
