@@ -94,6 +94,14 @@ def test_without_its_drift_a_feature_that_never_sees_the_input_is_all_noise():
     assert point.c_i_drift_free == pytest.approx(1.5, abs=0.04)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_drift_too_small_to_matter_is_not_named_beside_empty_directions(seed):
+    rng = np.random.default_rng(seed)
+    signal, injected = rng.normal(size=(3, 1, 1, 500, 1)), rng.normal(size=(1, 3, 1, 500, 3))
+    x = (signal * [1, 0, 0] + injected) * np.array([1, 1.001])[:, None, None]
+    assert not found(x + 1e-4 * rng.normal(size=x.shape))
+
+
 def test_too_few_independent_steps():
     rng = np.random.default_rng(0)
     slow = lfilter([0.2], [1, -0.98], rng.normal(size=(2500, 30)), axis=0)[500:]

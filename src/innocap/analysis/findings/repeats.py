@@ -109,7 +109,8 @@ class DriftFit:
         steady = np.maximum(noise - part, np.finfo(float).tiny)
         total = signal + steady
         shares = steady / total
-        value = min(split.c_i, float(shares.sum()))
+        # Chance takes some noise past 1, and cutting that back is not taking out drift.
+        value = split.c_i - max(float(np.sum(np.minimum(noise, 1) - shares)), 0.0)
         # Each share is a ratio of noise to variance, and both scatter between blocks of time.
         variance = self._signal + self._blocks * (1 - 1 / self.repeats)
         blocks = ((self._blocks - shares * variance) / variance.mean(axis=0)).sum(axis=1)
