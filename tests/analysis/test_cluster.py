@@ -11,6 +11,7 @@ from innocap.errors import InputError
 from tests.stores import delay_line, write_store
 
 distributed = pytest.importorskip("distributed")
+FREE_PORT = "127.0.0.1:0"
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ class DieOnce(distributed.WorkerPlugin):
 
 
 def test_a_cluster_gives_the_same_numbers_though_a_worker_is_lost(store, tmp_path):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": FREE_PORT, "threads_per_worker": 1}
     with distributed.LocalCluster(n_workers=2, **options) as local, local.get_client() as client:
         client.register_plugin(DieOnce(tmp_path / "died"))
         far = analyze(store, tasks={1: 3}, scheduler=local.scheduler_address)
@@ -49,7 +50,7 @@ def test_arrays_and_selections_reach_a_cluster():
     u, x = delay_line(np.random.default_rng(0), 2, 3, 400, 3)
     x, options = np.array(list(x)), {"channels": [2, 0], "tasks": {1: 3}, "trim": True}
     x[0, 1, 7] = np.nan
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    settings = {"host": "127.0.0.1", "dashboard_address": FREE_PORT, "processes": False}
     with distributed.LocalCluster(n_workers=1, protocol="tcp", **settings) as local:
         far = analyze(x, u, scheduler=local.scheduler_address, **options)
     assert str(far) == str(analyze(x, u, **options))
@@ -67,7 +68,9 @@ def test_an_absent_scheduler_is_named(store, monkeypatch):
 def test_a_cluster_with_no_workers_is_not_waited_on_for_ever(store, monkeypatch):
     monkeypatch.setattr(cluster, "WORKER_SECONDS", 0.2)
     with (
-        distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as empty,
+        distributed.LocalCluster(
+            n_workers=0, host="127.0.0.1", dashboard_address=FREE_PORT
+        ) as empty,
         pytest.raises(InputError, match="check that it has workers"),
     ):
         analyze(store, scheduler=empty.scheduler_address)

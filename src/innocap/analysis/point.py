@@ -183,9 +183,8 @@ def _floor(result: PointResult, trials: Trials) -> None:
         return
     lead_ins, own = LeadIns.of(trials), None
     driven = lead_ins.noise() if lead_ins else None
-    # With one clock, two noise-free records may round alike, and then show less than silence.
-    if driven is not None and np.trace(floor := _covariance([driven])) > np.trace(result.floor):
-        with suppress(InputError):  # They hold more than the floor, as when the bench drifts.
+    if driven is not None and _is_floor(floor := _covariance([driven]), result.floor, trials):
+        with suppress(InputError):  # They are noisier than the trials themselves.
             own, result.floor = without_floor(split, [driven]), floor
     result.floor_c_i = split.share(result.floor)
     own = own or without_floor(split, silent)
@@ -196,6 +195,17 @@ def _floor(result: PointResult, trials: Trials) -> None:
             "C_ip without floor counts only the directions that rise above the floor (the resolved "
             "rank), so it is a lower bound on the circuit's own"
         )
+
+
+def _is_floor(driven: Array, silent: Array, trials: Trials) -> bool:
+    """Drive adds no more than rounding to a floor. Far more is drift between the lead-ins.
+
+    With one clock they may also round alike, and then show less than silence does.
+    """
+    scaling = trials.records[trials.rows("floor")[0]].scaling
+    volts_per_code = np.array([scaling[row][1] for row in trials.channels.values()])
+    least = np.diag(silent).mean()
+    return bool(least < np.diag(driven).mean() < 2 * (least + np.mean(volts_per_code**2) / 12))
 
 
 def _covariance(records: list[Samples]) -> Array:

@@ -20,6 +20,11 @@ def test_a_flaw_raises_its_own_finding_alone(name):
     assert all(finding.size > 0 and finding.remedy for finding in point.findings)
 
 
+def test_drift_between_the_lead_in_records_is_no_floor():
+    point = measure(*FLAWED["resonance drift, I/Q"][:2], seed=0)
+    assert point.floor_c_i < 2 * point.split.share(point.silent_floor)
+
+
 def test_the_drift_free_c_i_is_that_of_a_steady_bench():
     steady = measure(RLC, QUIET, seed=1).split.c_i
     drifting = measure(RLC, QUIET | {"simulation.gain_drift": 0.3}, seed=1)
