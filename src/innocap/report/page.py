@@ -166,8 +166,8 @@ def _acquisition(points: list[PointResult], protocol: Protocol, bench: Bench) ->
         f"{carrier}; the first {protocol.washout:,} of every trial were discarded."
     )
     if any(each.noise.density * each.noise.temperature for each in own):
-        values = protocol.noise_values(sampling.samples_per_symbol)
-        rate = values / (sampling.symbol_time or protocol.drive.symbol_time)
+        renewals = protocol.noise_values(sampling.samples_per_symbol)
+        rate = renewals / (sampling.symbol_time or protocol.drive.symbol_time)
         density = _span([each.noise.density for each in own], "V/\N{SQUARE ROOT}Hz")
         yield (
             f"Gaussian noise, renewed at {_spell(rate, 'S/s')}, was added to the drive with a "
