@@ -1,5 +1,7 @@
 """A resumed run is the measurement that an unbroken one would have been."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -133,3 +135,21 @@ def test_a_gain_that_changed_while_the_run_was_stopped_is_refused(take, stopped,
     monkeypatch.setattr(DirectRig, "play", lambda rig, volts: play(rig, volts / 2))
     with pytest.raises(InnocapError, match=r"gain is 0\.(49|5)\d* times what it was"):
         take(resume=True)
+
+
+@pytest.mark.parametrize("factor", [1.25, 0.8])
+def test_a_digitiser_that_now_records_at_another_rate_gives_the_same_trials(
+    take, stopped, monkeypatch, factor
+):
+    whole = take(name="whole").points[0]
+    stopped()
+    configure = DirectRig.configure
+
+    def at_another_rate(rig, request):
+        rig._settings = replace(configure(rig, request), digitiser_rate=factor * 250e3)
+        return rig._settings
+
+    monkeypatch.setattr(DirectRig, "configure", at_another_rate)
+    (point,) = take(resume=True).points
+    assert point.sampling == whole.sampling
+    np.testing.assert_allclose(trials_of(point), trials_of(whole), atol=5e-3)

@@ -145,7 +145,7 @@ class Loop:
         player = self._player(plan)
         settings = player.configure(ranges)
         sampling = plan.read_back(settings).sampling
-        if not _same_sampling(sampling, point.sampling):
+        if not _same_playback(sampling, point.sampling):
             raise InstrumentError(
                 f"the instruments now give {sampling}, and the run began with {point.sampling}; "
                 "use the same instruments, or begin a new run"
@@ -193,9 +193,9 @@ class Loop:
         self._operator.progress(self._done, self._run.header.planned)
 
 
-def _same_sampling(now: Sampling, then: Sampling) -> bool:
+def _same_playback(now: Sampling, then: Sampling) -> bool:
     """But for rounding: a resumed run works its rate out from the stored symbol time."""
-    pairs = zip(astuple(now), astuple(then), strict=True)
+    pairs = zip(astuple(replace(now, rate=then.rate)), astuple(then), strict=True)
     return all(math.isclose(a or 0, b or 0, rel_tol=1e-12) for a, b in pairs)
 
 

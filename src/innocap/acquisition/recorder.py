@@ -1,5 +1,6 @@
 """From a recorded upload to committed records. It runs while the next upload plays."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from time import time
@@ -9,7 +10,6 @@ from innocap.acquisition.traces import ReferenceGain, Trace, Upload
 from innocap.analysis.selection import derive
 from innocap.analysis.tally import LiveSplit
 from innocap.errors import InstrumentFault
-from innocap.signals.fir import Array
 from innocap.store import Point, Record, Row, RunWriter
 
 
@@ -49,7 +49,7 @@ class Recorder:
                 rows.append(_rejected(_described(record, trace), "clipped"))
             else:
                 outcome.stored += record.kind == "trial"
-                rows.append(self._row(_described(record, trace), trace.codes))
+                rows.append(self._row(record, self._at_stored_rate(trace, upload)))
                 if record.kind != "floor":
                     resolutions.append(trace.resolution)
         self._keep_reference(resolutions)
@@ -74,7 +74,19 @@ class Recorder:
         if facts.keys() - point.settings.keys():
             self._writer.put_settings(point.index, point.take, facts | point.settings)
 
-    def _row(self, record: Record, codes: Array) -> Row:
+    def _at_stored_rate(self, trace: Trace, upload: Upload) -> Trace:
+        """A point's codes have one rate, and a resumed run's digitiser may no longer offer it."""
+        point = self._point
+        step = upload.settings.digitiser_rate / (point.sampling.rate or math.nan)
+        if math.isclose(step, 1):
+            return trace
+        stored = point.arrays.get("codes")
+        return trace.resampled(
+            step, stored.shape[1] if stored else int(trace.codes.shape[1] / step)
+        )
+
+    def _row(self, record: Record, trace: Trace) -> Row:
+        record, codes = _described(record, trace), trace.codes
         sampling, readouts = self._point.sampling, self._point.readout_set
         channels = range(1, len(codes))
         readout = derive(record, codes, channels, sampling, readouts.taps, readouts.cutoff)

@@ -1,7 +1,8 @@
 """Cut each trial out of a recorded upload, by the reference channel alone."""
 
+import math
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from innocap.bench import Capture, Settings
 from innocap.errors import InstrumentFault
 from innocap.signals.fir import Array
+from innocap.signals.interpolation import resample
 from innocap.signals.readout import to_volts
 from innocap.signals.reference import GAIN_TOLERANCE, Comparison, compare
 from innocap.signals.staircase import Timing
@@ -51,6 +53,17 @@ class Trace:
 
     def volts(self, channel: int) -> Array:
         return to_volts(self.codes[channel], self.scaling[channel])
+
+    def resampled(self, step: float, count: int) -> "Trace":
+        """As a digitiser would have seen it that takes `count` samples, `step` of these apart."""
+        margin = math.ceil(2 * step)
+        padded = np.pad(self.codes, [(0, 0), (0, margin)], "edge")
+        values = np.rint([resample(row, 0, step, count) for row in padded])
+        ends = np.iinfo(self.codes.dtype)
+        codes = values.clip(ends.min, ends.max).astype(self.codes.dtype)
+        return replace(
+            self, codes=codes, start=self.start / step, first_step=self.first_step / step
+        )
 
 
 class GainChange(InstrumentFault):
