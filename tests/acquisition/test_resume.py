@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from innocap import InnocapError, open_run
+from innocap import InnocapError, analyze, open_run
 from innocap.acquisition import measurement, resume, stimulus
 from innocap.store import RunWriter
 from innocap_sim.direct import DirectRig
-from tests.runs import Listener, key, trials_of
+from tests.runs import Listener, key, measured, trials_of
 
 SWEEP = {"sweep.noise.temperature": [0.1, 1]}
 QUIET = {"inputs": 1, "noise.temperature": 0}
@@ -153,3 +153,12 @@ def test_a_digitiser_that_now_records_at_another_rate_gives_the_same_trials(
     (point,) = take(resume=True).points
     assert point.sampling == whole.sampling
     np.testing.assert_allclose(trials_of(point), trials_of(whole), atol=5e-3)
+
+
+def test_the_same_card_at_another_address_is_no_other_instrument(tmp_path, one_by_one):
+    small = {"symbols": 200, "inputs": 1}
+    with pytest.raises(KeyboardInterrupt):
+        measured(tmp_path, bench="sim-rlc-ni", overrides=small, operator=Listener(2))
+    run = measured(tmp_path, bench="sim-rlc-ni", overrides=small, resume=True)
+    assert run.resumptions[0].instruments != run.header.instruments
+    assert analyze(run, tasks=False).points[0].findings == []

@@ -116,9 +116,9 @@ def changed_instruments(trials: Trials) -> Iterator[Finding]:
     first = trials.origin.header.instruments
     for sitting in trials.origin.resumptions:
         changes = [
-            f"the {role} was {first.get(role)} and is {identity}"
+            f"the {role} was {_unit(first.get(role))} and is {_unit(identity)}"
             for role, identity in sitting.instruments.items()
-            if identity != first.get(role)
+            if _unit(identity) != _unit(first.get(role))
         ]
         if changes and 0 < sitting.committed < trials.origin.committed:
             yield Finding(
@@ -131,6 +131,13 @@ def changed_instruments(trials: Trials) -> Iterator[Finding]:
                 "again on one set of instruments",
             )
             return
+
+
+def _unit(identity: object) -> str:
+    """An instrument's identity in words, without the address at which it happened to be."""
+    if isinstance(identity, dict):
+        return ", ".join(str(value) for key, value in identity.items() if key != "address")
+    return str(identity)
 
 
 @dataclass(frozen=True)
