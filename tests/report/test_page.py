@@ -41,7 +41,13 @@ def test_a_sweep_opens_with_the_answer_and_the_findings(sweep, sweep_page):
 
 def test_the_methods_give_the_settings(sweep_page):
     methods = words(sweep_page.read_text(encoding="utf-8").split('id="methods"')[1])
-    for fact in ["simulated series RLC", "±100 mV", "held for 100.0", "0.01, 0.1, 10", "1,000 steps"]:
+    for fact in [
+        "simulated series RLC",
+        "±100 mV",
+        "held for 100.0",
+        "0.01, 0.1, 10",
+        "1,000 steps",
+    ]:
         assert fact in methods
 
 
