@@ -20,6 +20,13 @@ def test_a_trial_that_an_instrument_spoils_in_silence_is_taken_again(take, one_b
     assert (trials_of(point) - trials_of(clean)).std(axis=(2, 3)).max() < 1e-4
 
 
+@pytest.mark.parametrize(("symbols", "temperature"), [(16, 1), (100, 1), (100, 0)])
+def test_short_trials_on_a_flawless_bench_are_never_taken_again(take, symbols, temperature):
+    many = {"inputs": 24, "trials": 2, "interleave": True, "digitiser.rate": 1e6}
+    (point,) = take(many | {"symbols": symbols, "noise.temperature": temperature}).points
+    assert not point.rows("rejected")
+
+
 def test_a_multiplexed_card_that_loses_a_sample_takes_the_trial_again(tmp_path, one_by_one):
     card = {"symbols": 200, "generator.rate": 400e3, "noise.temperature": 0.001}
     clean, faulty = (

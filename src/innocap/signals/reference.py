@@ -60,8 +60,8 @@ _MISSING = 0.7
 """Of a sample's volts, for it to count as silenced."""
 _ON_EDGE = 0.1
 """Of the spacing of the phases."""
-_QUIET = 0.04
-"""The share of a mark, at its end, that is surely silent."""
+_QUIET = (0.945, 0.985)
+"""The part of a mark, near its end, that is surely silent."""
 _SUBSAMPLE, _LEVELS = 2048, 32
 
 
@@ -86,6 +86,7 @@ def compare(
     That stands where the path rounds the edges off, since the marks then suffer no aliasing.
     """
     played = played[played.any(axis=1)]
+    record = record[: int(rough.origin + played.shape[1] * rough.pace)]
     blocks, edge = count_blocks(played, rough.pace), math.ceil(mark * rough.pace)
 
     def fitted(timing: Timing) -> _Fit:
@@ -170,10 +171,10 @@ class _Fit:
 
     def comparison(self) -> Comparison:
         first, misfit = _gain(self.record[: self.mark], self.drive[: self.mark])
-        last, _ = _gain(self.record[-self.mark :], self.drive[-self.mark :])
-        gain_error = misfit * self.spacing / self.timing.pace
+        last, last_misfit = _gain(self.record[-self.mark :], self.drive[-self.mark :])
+        gain_error = max(misfit, last_misfit) * self.spacing / self.timing.pace
         found = Comparison(self.timing, (first, last), gain_error, self._resolution)
-        if self.slipped(2 * max(0, gain_error - _HEAVY_LOAD)):
+        if self.slipped(2 * max(0, gain_error - _HEAVY_LOAD) + found.resolution):
             return replace(found, fault="slip")
         if self.has_gap():
             return replace(found, fault="gap")
@@ -206,7 +207,7 @@ class _Fit:
 
     @property
     def _silence(self) -> Array:
-        return self.record[-math.ceil(self.mark * _QUIET) :]
+        return self.record[int(self.mark * _QUIET[0]) : int(self.mark * _QUIET[1])]
 
     @cached_property
     def _noise(self) -> float:
@@ -233,7 +234,8 @@ class _Fit:
             ways.append(self._sums(round(self.sweeps / math.ceil(self.sweeps / self.blocks))))
         for levels, steps, power in ways:
             # Where little is played, the model is only the ringing of the fitted path.
-            used = (steps.xx < 4 * power) & (levels.ss > 0) & (steps.ss > 0)
+            used = (steps.xx < 4 * power) & (20 * power > median(power[power > 0]))
+            used &= (levels.ss > 0) & (steps.ss > 0)
             if 3 * self.spacing > self._sample:
                 used &= ~self._on_edges(used.size)
             if used.sum() >= _LEAST_BLOCKS and any(
@@ -250,7 +252,9 @@ class _Fit:
     def _delay_jumps(self, sums: BlockSums, used: Array, allowance: float) -> bool:
         """Whether the `used` blocks' delays leave their straight line by most of a sample."""
         unit = self._sample if self.sharp else 1
-        sample, spacing = self._sample / unit, self.spacing / unit
+        sample, drift = self._sample / unit, self.sweeps * self.spacing / used.size
+        # The symbols' own edges may all lie at one phase, however many the holds' edges have.
+        widest = 1 if self.sharp and self.spacing else self.spacing
         if np.ptp(sums.delays[used]) < _SLIP * sample / 2:
             return False
         first, rise = replace(sums, ss=sums.ss * used).line()
@@ -267,7 +271,7 @@ class _Fit:
             sure = late**2 > np.maximum(_SIGMAS**2 * scatter, _LEAST_EDGES * squares)
             found = np.append((late / weight)[sure], 0)
             # A sample on a slow edge seems up to half a spacing out, until the phase moves on.
-            wobble = spacing / 2 * max(0, 1 - (length * self.sweeps / used.size) ** 2)
+            wobble = widest / unit / 2 * max(0, 1 - (length * drift / widest) ** 2) if widest else 0
             least = sample / 4 + wobble + allowance / unit
             if np.ptp(found) > _SLIP * sample and np.abs(found).max() > least:
                 return True
@@ -291,7 +295,9 @@ class _Fit:
         counts = np.bincount(level)
         curve = [np.bincount(level, x)[counts > 0] / counts[counts > 0] for x in (expected, seen)]
         # A sharp edge may show a sample early or late.
-        allowed = [self.model, *(self._neighbours(self.timing.pace) if self.sharp else ())]
+        allowed = [self.model]
+        if self.sharp or self.timing.pace >= 2:
+            allowed += self._neighbours(self.timing.pace)
 
         def lacking(at: Array) -> tuple[Array, Array]:
             """The volts that are due at some samples, and those of them that are not there."""
@@ -316,7 +322,10 @@ class _Fit:
         power = power[in_mark:-in_mark]
         busy = in_mark + np.flatnonzero(power > power.sum() / self.blocks / 5)
         noise = self._noise * self.record.size / self.blocks
-        return _gain_jumps(levels, busy, noise / 2) or _gain_jumps(steps, busy, noise)
+        if _gain_jumps(levels, busy, noise / 2):
+            return True
+        # A sample on a slow edge halves its step, though the gain is the same.
+        return not self.sharp and _gain_jumps(steps, busy, noise)
 
 
 def _errors(values: Array, weights: Array) -> Array:
