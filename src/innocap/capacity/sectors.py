@@ -86,8 +86,8 @@ def innovation_sectors(
         return Sectors(0.0, 0.0, 0.0, dict.fromkeys(NAMES, (0.0, 0.0)))
     parts *= split.c_i / whole
     values, intervals = unbiased(parts.T).tolist(), {}
-    # No part is known better than its share of C_i, whose interval also counts whole trials.
-    arms = np.abs(np.subtract(split.c_i_interval, split.c_i))
+    # Blocks of time miss what whole trials, and too few independent steps, add to C_i's interval.
+    few_steps = np.maximum([split._errors.left, -split._errors.left], 0)
     trial_arms = np.array(split._errors.trials)
     offsets = split._errors.offsets.any()
     for name, value, part in zip(NAMES, values, parts, strict=True):
@@ -98,8 +98,7 @@ def innovation_sectors(
             others = split.c_i - value if name == "noise" else abs(value)
             by_trials = trial_arms * others / max(split.c_ip, others)
             by_trials = trial_arms + by_trials if name == "noise" else by_trials[::-1]
-        own = np.hypot(margin(part), by_trials)
-        below, above = np.maximum(own, 0 if offsets else share * arms) + ROUNDING * split.c_i
+        below, above = np.hypot(margin(part), by_trials) + share * few_steps + ROUNDING * split.c_i
         intervals[name] = within_rank(value, value - float(below), value + float(above), split.rank)
     return Sectors(values[0], values[1], values[2], intervals)
 
@@ -148,10 +147,14 @@ class _Past:
             capacity, stands_out = lagged_capacity(records[:SEARCH_SOURCES], left, delays)
             found = np.flatnonzero(stands_out.any(axis=0))
             if not len(found):
-                return
+                break
             # The neighbours of an echo stand out with it, and may hold nothing of their own.
             strongest = found[np.argsort(-capacity[:, found].sum(axis=0))]
             self.echoes += delays[strongest[: min(8, most - len(self.echoes))]].tolist()
+        # A train of echoes goes on after it has sunk into chance.
+        if self.echoes and 2 * self.echoes[0] in self.echoes:
+            further = max(self.echoes) + self.echoes[0] * np.arange(1, 3)
+            self.echoes += further[further < steps // 4][: most - len(self.echoes)].tolist()
 
     def _mean(self, t: Index, rows: int, span: int) -> Samples:
         """Of so many rows, over the `span` steps before each instant, within its input."""
