@@ -63,15 +63,21 @@ class Scores:
         powers: Array = np.maximum(replicates(sums.T) / values[0, 0].size, 0.5)
         return powers
 
+    @cached_property
+    def _inverse_as_scored(self) -> Samples:
+        return self.inverse.astype(self.data.y.dtype)
+
     def add(self, degree: int, factors: Factors, c: Samples, *, fitted: bool) -> None:
         """Take in replicates, (1 + blocks, tasks, rank), of covariances with the readout."""
         copies, delays = self.cells[degree].shape
         blocks = copies - 1
-        inverse = self.inverse.astype(c.dtype)
+        inverse = self.inverse if fitted else self._inverse_as_scored
         values = np.einsum("bmr,bmr->bm", c @ inverse, c).astype(np.float64)
         middle = c[1:].mean(axis=0)
         apart = c[1:] - middle
-        scatter = apart.mT @ apart
+        # Only unfitted tasks need each block's own scatter.
+        stacked = apart.reshape(1 if fitted else blocks, -1, c.shape[2])
+        scatter = stacked.mT @ stacked
         by_chance = (1 - 1 / blocks) * scatter.sum(axis=0)
         products = blocks * c[0].T @ c[0] - (blocks - 1) * (middle.T @ middle)
         self.explained[degree] += products - by_chance
@@ -83,7 +89,8 @@ class Scores:
             # The group's share of the rank is exact, and is divided by each task's own scatter.
             values[0] -= np.vdot(inverse[0], by_chance) * chance / (chance.sum() + 1e-30)
             without = np.maximum(chance - squares, 0)
-            shares = np.einsum("bij,bij->b", inverse[1:], by_chance - scatter, dtype=np.float64)
+            others = np.subtract(by_chance, scatter, out=scatter)
+            shares = np.vecdot(inverse[1:], others).sum(axis=1, dtype=np.float64)
             shares *= blocks / (blocks - 2) / (without.sum(axis=1) + 1e-30)
             values[1:] -= shares[:, None] * without
             rows = apart.reshape(blocks, -1)
