@@ -3,7 +3,9 @@ import pytest
 
 from innocap import InnocapError
 from innocap.acquisition.measurement import _tags, rehearse
+from innocap.acquisition.plan import make_plans
 from innocap.api import load
+from innocap.bench import connect
 from innocap_sim.direct import DirectRig
 from tests.runs import Listener, split_at, trials_of
 
@@ -100,8 +102,11 @@ def test_the_stopping_rule_adds_inputs_until_the_interval_is_narrow(take):
 
 
 def test_a_card_spends_little_on_its_pilot_and_on_filling_uploads():
-    forecast = rehearse(*load("rlc-quick", "sim-rlc-ni", {"symbols": 1000, "inputs": 10}))
-    assert forecast.seconds < 1.4 * forecast.trials * 0.1
+    protocol, bench = load("rlc-quick", "sim-rlc-ni", {"symbols": 1000, "inputs": 10})
+    with connect(bench) as connection:
+        (plan,) = make_plans(protocol, bench, connection.rig.limits)
+    forecast = rehearse(protocol, bench)
+    assert forecast.uploads * plan.batch * plan.frame.samples / plan.rate < 1.4 * forecast.trials * 0.1
 
 
 def test_a_real_bench_never_plays_the_tags_of_an_earlier_run():

@@ -107,18 +107,18 @@ def test_a_run_stays_within_its_limit_and_gets_the_same_trials(
     small = {"symbols": 100, "interleave": True, "limits.voltage": 0.86}
     (clean,) = measured(tmp_path / "clean", bench="sim-rlc", overrides=small).points
     with served(load_bench("sim-rlc")) as emulation:
-        start, count, listener = Pair.start, itertools.count(), Listener()
+        play, count, listener = Pair.play, itertools.count(), Listener()
 
         def meddled(rig, volts):
             if (upload := next(count)) == 2 or (lasting and upload > 2):
                 emulation.generator.handle(command.encode())
-            return start(rig, volts)
+            return play(rig, volts)
 
         def run():
             overrides = small | addresses(emulation.bench)
             return measured(tmp_path / "run", "rlc-quick", "sim-rlc", overrides, operator=listener)
 
-        monkeypatch.setattr(Pair, "start", meddled)
+        monkeypatch.setattr(Pair, "play", meddled)
         if lasting:
             with pytest.raises(InnocapError, match=r"8 times in a row.*LOAD"):
                 run()

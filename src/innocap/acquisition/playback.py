@@ -184,8 +184,14 @@ def longest_upload(limits: Limits, pace: float) -> int:
 
 
 def start_method(rig: Rig) -> Callable[[Array], Future[Capture]] | None:
-    """The rig's optional `start`. One that states no cost may be older, and mean another thing."""
-    return getattr(rig, "start", None) if rig.limits.cost else None
+    """The rig's optional `start`, if it stands for its `play`.
+
+    That of a rig which states no cost may be older, and mean another thing. And a `play` that a
+    subclass or a wrapper has put in the place of the rig's own must still see every playback.
+    """
+    start = getattr(rig, "start", None)
+    owners = {getattr(each, "__qualname__", "").rpartition(".")[0] for each in (start, rig.play)}
+    return start if rig.limits.cost and len(owners) == 1 else None
 
 
 def playing_time(
