@@ -106,7 +106,9 @@ def test_a_card_spends_little_on_its_pilot_and_on_filling_uploads():
     with connect(bench) as connection:
         (plan,) = make_plans(protocol, bench, connection.rig.limits)
     forecast = rehearse(protocol, bench)
-    assert forecast.uploads * plan.batch * plan.frame.samples / plan.rate < 1.4 * forecast.trials * 0.1
+    assert (
+        forecast.uploads * plan.batch * plan.frame.samples / plan.rate < 1.4 * forecast.trials * 0.1
+    )
 
 
 def test_a_real_bench_never_plays_the_tags_of_an_earlier_run():

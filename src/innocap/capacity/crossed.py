@@ -31,8 +31,8 @@ from innocap.capacity.intervals import (
     excess_error,
     long_side,
     skewed,
-    spell,
     student,
+    with_interval,
     within_rank,
 )
 from innocap.capacity.moments import (
@@ -75,7 +75,9 @@ class CrossedSplit:
     """Which steps `trim` left out."""
 
     def __repr__(self) -> str:
-        shares = [f"{k} = {spell(getattr(self, k), ends)}" for k, ends in self.intervals.items()]
+        shares = [
+            f"{k} = {with_interval(getattr(self, k), ends)}" for k, ends in self.intervals.items()
+        ]
         notes = [f"rank {self.rank}", self.left_out] if self.left_out else [f"rank {self.rank}"]
         return f"CrossedSplit({', '.join(shares + notes)})"
 

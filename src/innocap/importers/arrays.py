@@ -13,7 +13,7 @@ import numpy as np
 
 from innocap.errors import InputError
 from innocap.importers.columns import (
-    Column,
+    FileArray,
     names_channels,
     recording_of,
     require_one_channel,
@@ -72,7 +72,7 @@ def read_wav(path: Path) -> Recording:
         rate, frames = wavfile.read(path)
     clock = Clock(1 / rate)
     columns = enumerate(np.atleast_2d(frames.T))
-    return recording_of(path, [Column(Heading(f"ch{n}"), x, clock) for n, x in columns], [])
+    return recording_of(path, [FileArray(Heading(f"ch{n}"), x, clock) for n, x in columns], [])
 
 
 def read_parquet(path: Path) -> Recording:
@@ -90,7 +90,7 @@ def read_parquet(path: Path) -> Recording:
             require_one_channel(path, name, table[name].drop_null().unique().to_pylist())
         if values.dtype.kind in "biufMm" and values.size:
             unnamed = name.startswith("__index_level")
-            columns.append(Column(parse_heading("index" if unnamed else name), values))
+            columns.append(FileArray(parse_heading("index" if unnamed else name), values))
         else:
             notes.append(f"left out {name}, which holds no numbers")
     return recording_of(path, timed(columns, notes), notes)
@@ -255,7 +255,7 @@ def _assemble(path: Path, items: Iterable[Item]) -> Recording:
 
 def _column(
     name: str, values: Array, attributes: Mapping[str, Any], intervals: Mapping[str, float]
-) -> Column:
+) -> FileArray:
     """An array with the unit and the interval that it, or else the nearest group, states."""
     own = Metadata(_facts(attributes))
     group, slash, leaf = name.rpartition("/")
@@ -273,7 +273,7 @@ def _column(
     interval = own.interval or intervals.get(group) or (others.pop() if len(others) == 1 else None)
     start = attributes.get("start") if "wf_increment" in attributes else None
     values = _unpacked(values.ravel() if values.size in values.shape else values, attributes)
-    return Column(heading, values, Clock(interval, start))
+    return FileArray(heading, values, Clock(interval, start))
 
 
 def _unpacked(values: Array, attributes: Mapping[str, Any]) -> Array:

@@ -26,7 +26,7 @@ _FEWEST_TIMES = 8
 
 
 @dataclass(frozen=True)
-class Column:
+class FileArray:
     """An array as a file holds it, which may turn out to be a time axis."""
 
     heading: Heading
@@ -38,12 +38,12 @@ class Column:
 @dataclass(frozen=True)
 class _Axis:
     place: int
-    column: Column
+    column: FileArray
     clock: Clock
     note: str = ""
 
 
-def timed(columns: Sequence[Column], notes: list[str]) -> list[Column]:
+def timed(columns: Sequence[FileArray], notes: list[str]) -> list[FileArray]:
     """The columns that are channels, each with the clock of its own time axis, in order of time."""
     columns = _by_trial([_in_seconds(column) for column in columns])
     axes: list[_Axis] = []
@@ -72,7 +72,7 @@ def timed(columns: Sequence[Column], notes: list[str]) -> list[Column]:
     return list(channels.values())
 
 
-def recording_of(path: Path, channels: Sequence[Column], notes: list[str]) -> Recording:
+def recording_of(path: Path, channels: Sequence[FileArray], notes: list[str]) -> Recording:
     """The recording of columns that have been `timed`. Units lose their prefixes."""
     recording = Recording(path, notes=notes)
     for column in channels:
@@ -83,12 +83,12 @@ def recording_of(path: Path, channels: Sequence[Column], notes: list[str]) -> Re
     return recording
 
 
-def _scaled(column: Column) -> Array:
+def _scaled(column: FileArray) -> Array:
     unit = column.heading.unit
     return column.values * unit.scale if unit and unit.scale != 1 else column.values
 
 
-def _in_seconds(column: Column) -> Column:
+def _in_seconds(column: FileArray) -> FileArray:
     """Dates become the seconds since the first."""
     if column.values.dtype.kind not in "Mm":
         return column
@@ -98,7 +98,7 @@ def _in_seconds(column: Column) -> Column:
     )
 
 
-def _by_trial(columns: list[Column]) -> list[Column]:
+def _by_trial(columns: list[FileArray]) -> list[FileArray]:
     """A column that numbers the trials begins a segment of the others wherever it moves on."""
     for numbers in (c.values for c in columns if re.fullmatch(_TRIAL, c.heading.name, re.I)):
         if numbers.ndim > 1 or numbers.dtype.kind not in "iuf" or (numbers % 1).any():
@@ -132,11 +132,11 @@ def require_one_channel(where: object, heading: str, labels: Sequence[object]) -
         )
 
 
-def _same(one: Column, other: Column) -> bool:
+def _same(one: FileArray, other: FileArray) -> bool:
     return np.array_equal(one.values, other.values)
 
 
-def _is_axis(column: Column, first: bool) -> bool:
+def _is_axis(column: FileArray, first: bool) -> bool:
     """Whether a column is times or row numbers. The vaguer its name, the more it must show."""
     heading, values, stated = column.heading, column.values, column.clock.interval
     if values.ndim > 1 or values.dtype.kind in "bc":
@@ -168,7 +168,7 @@ def _is_axis(column: Column, first: bool) -> bool:
     return (varied or bool(steps.all())) and _is_even(values)
 
 
-def _hints_at_time(column: Column) -> bool:
+def _hints_at_time(column: FileArray) -> bool:
     heading = column.heading
     named = re.search(r"(^|[\W_])(time|elapsed)($|[\W_])", heading.leaf, re.I)
     timelike = heading.in_seconds or (named and not heading.unit and not heading.has_unknown_unit)
@@ -201,7 +201,7 @@ def _is_even(values: Array) -> bool:
     return values.size > 2 and fit_clock(values).spacing == "even"
 
 
-def _axis(place: int, column: Column) -> _Axis:
+def _axis(place: int, column: FileArray) -> _Axis:
     heading, stated = column.heading, column.clock
     head = column.values[:_PROBED].astype(float)
     counts = head.size > 1 and head[0] % 1 == 0 and abs(np.median(np.diff(head))) == 1
@@ -235,7 +235,7 @@ def _calendar(clock: Clock) -> tuple[str, float] | None:
     return ("days", _DAY) if dated else None
 
 
-def _claim(axis: _Axis, column: Column, place: int) -> tuple[bool, int, bool, int]:
+def _claim(axis: _Axis, column: FileArray, place: int) -> tuple[bool, int, bool, int]:
     """Times go before row numbers, then those of the channel's own group, then the last before."""
     heading = axis.column.heading
     groups = [name.split("/")[:-1] for name in (heading.name, column.heading.name)]
@@ -244,7 +244,7 @@ def _claim(axis: _Axis, column: Column, place: int) -> tuple[bool, int, bool, in
     return axis.clock.time is not None, shared, heading.in_seconds, nearness
 
 
-def _on_axis(column: Column, axis: _Axis) -> Column:
+def _on_axis(column: FileArray, axis: _Axis) -> FileArray:
     clock, values = axis.clock, column.values
     if clock.backwards:
         values = np.flip(values, values.shape.index(axis.column.values.size))

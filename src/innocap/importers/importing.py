@@ -17,7 +17,7 @@ from innocap.importers.cutting import Cutter, RawTrial
 from innocap.importers.options import ImportOptions
 from innocap.importers.recording import unused
 from innocap.importers.selection import FileSet, counted, listing
-from innocap.importers.steps import Aligner, Steps, Symbols, Timing, mended
+from innocap.importers.steps import Aligner, ClockFit, Steps, Symbols, mended
 from innocap.importers.timebase import Array
 from innocap.progress import progress
 from innocap.store import Header, ReadoutSet, Record, Row, RunWriter, Sampling
@@ -100,7 +100,7 @@ class _Import:
     def __init__(self, trials: Cutter) -> None:
         self.trials, self.options = trials, trials.options
         self.aligner = Aligner()
-        self.timings: list[Timing] = []
+        self.timings: list[ClockFit] = []
         self.counts: Counter[int] = Counter()
         self._digests: dict[bytes, tuple[Path, str]] = {}
         lengths, gapped = set(), []
@@ -117,7 +117,7 @@ class _Import:
         self.left_out = self._steps_with_gaps(gapped)
         self.symbols = Symbols(self.steps)
         if self.options.symbol_time:  # The stored notes say how well its symbols are held.
-            self.symbols.add(next(self._mended())[0], Timing(), None)
+            self.symbols.add(next(self._mended())[0], ClockFit(), None)
         self.channels = _distinct(trials.names.get("reference", []) + trials.names["readout"])
         self.features = self.steps.features(self.channels[bool(self.options.reference) :])
 
@@ -137,7 +137,7 @@ class _Import:
                 "no noise at all has C_i = 0, and one trial gives its task capacities.)"
             )
 
-    def _steps_with_gaps(self, gapped: list[tuple[Array, Timing]]) -> Array:
+    def _steps_with_gaps(self, gapped: list[tuple[Array, ClockFit]]) -> Array:
         """The numbers of the steps that some trial lacks."""
         touched = [np.flatnonzero(self.steps.touched(*each)) for each in gapped]
         steps = np.unique(np.concatenate([np.zeros(0, int), *touched]))
@@ -184,7 +184,7 @@ class _Import:
                 batch.append(self._row(trial, timing))
             writer.extend(point, batch, self.symbols.real())
 
-    def _row(self, trial: RawTrial, timing: Timing) -> Row:
+    def _row(self, trial: RawTrial, timing: ClockFit) -> Row:
         """Raw samples are kept where they are more than the readout, and none was filled in."""
         readout, codes = self.steps.readout(trial.readout, timing), None
         if self.left_out.size:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from innocap.errors import InputError
-from innocap.importers.columns import Column, recording_of, timed
+from innocap.importers.columns import FileArray, recording_of, timed
 from innocap.importers.labels import Heading, Unit
 from innocap.importers.recording import Recording
 from innocap.importers.timebase import Array, Clock
@@ -47,7 +47,7 @@ def read_raw(path: Path) -> Recording:
         raise InputError(f"{path} holds no transient analysis; simulate with .tran")
     clock = Clock(segments=tuple(np.cumsum([run.shape[1] for run in runs[:-1]]).tolist()))
     columns = [
-        Column(Heading(name, _UNITS.get(kind.rpartition("_")[2])), values, clock)
+        FileArray(Heading(name, _UNITS.get(kind.rpartition("_")[2])), values, clock)
         for (name, kind), values in zip(variables, np.concatenate(runs, axis=1), strict=True)
     ]
     return recording_of(path, timed(columns, notes), notes)

@@ -26,7 +26,7 @@ _REMEDY = (
 
 
 @dataclass(frozen=True)
-class Timing:
+class ClockFit:
     """Sample i of an input's first trial lies at `shift + ratio * i` in this one."""
 
     shift: float = 0.0
@@ -53,7 +53,7 @@ class Steps:
         options: ImportOptions,
         rate: float | None,
         length: int,
-        timings: Sequence[Timing],
+        timings: Sequence[ClockFit],
         symbols: int,
     ) -> "Steps":
         """The steps, of at most `symbols`, that trials of this length hold at these timings."""
@@ -89,12 +89,12 @@ class Steps:
     def interpolates(self) -> bool:
         return bool(self.options.reference or self.options.symbol_time)
 
-    def start(self, timing: Timing) -> float:
+    def start(self, timing: ClockFit) -> float:
         """Where step 0 begins. A step is read at its end, so a lone sample's begins before it."""
         first = self.skipped * self.samples - (0 if self.options.symbol_time else 1)
         return timing.shift + timing.ratio * first
 
-    def touched(self, gaps: Array, timing: Timing) -> Array:
+    def touched(self, gaps: Array, timing: ClockFit) -> Array:
         """Which steps depend on any of the samples marked in `gaps`."""
         if not self.interpolates:
             return gaps[: self.count]
@@ -110,7 +110,7 @@ class Steps:
 
         return feature_names(channels, self.options.taps, self.options.carrier)
 
-    def readout(self, samples: Array, timing: Timing) -> Array:
+    def readout(self, samples: Array, timing: ClockFit) -> Array:
         """(steps, features) from (channels, samples)."""
         if not self.interpolates:
             return samples.T
@@ -130,7 +130,7 @@ class Steps:
             whole_band=True,
         )
 
-    def symbols(self, drive: Array, length: int, timing: Timing) -> tuple[Array, float]:
+    def symbols(self, drive: Array, length: int, timing: ClockFit) -> tuple[Array, float]:
         """(steps, channels) from a recorded drive, and the share of its variance that they hold.
 
         A drive shorter than the trial's `length` is the symbols themselves. With a carrier, each
@@ -180,9 +180,9 @@ class Aligner:
     worst_match: float = 1.0
     _templates: dict[int, tuple[str, Array]] = field(default_factory=dict)
 
-    def timing(self, trial: RawTrial) -> Timing:
+    def timing(self, trial: RawTrial) -> ClockFit:
         if trial.reference is None:
-            return Timing()
+            return ClockFit()
         from innocap.signals.delay import SHORTEST, find_delay_and_ratio
 
         if len(trial.reference) > 1 or trial.reference.size < SHORTEST:
@@ -196,7 +196,7 @@ class Aligner:
             )
         if trial.repeat == 0:
             self._templates[trial.index] = trial.origin, record.copy()
-            return Timing()
+            return ClockFit()
         origin, template = self._templates[trial.index]
         delay = find_delay_and_ratio(template, record)
         if (match := delay.match) < LEAST_MATCH:
@@ -205,7 +205,7 @@ class Aligner:
                 f"has a correlation of only {match:.2f} with that in {origin}. {_REMEDY}"
             )
         self.worst_match = min(self.worst_match, match)
-        return Timing(delay.shift, delay.ratio)
+        return ClockFit(delay.shift, delay.ratio)
 
 
 @dataclass
@@ -220,13 +220,13 @@ class Symbols:
     _means: dict[int, Array] = field(default_factory=dict)
     _counts: dict[int, Array | int] = field(default_factory=dict)
 
-    def add(self, trial: RawTrial, timing: Timing, gaps: Array | None) -> None:
+    def add(self, trial: RawTrial, timing: ClockFit, gaps: Array | None) -> None:
         """The steps marked in `gaps` were filled in, and count only if no trial has them."""
         weight = 1 if gaps is None else 1 - gaps[:, None]
         if trial.input is None:
             return
         if trial.repeat == 0:
-            first, held = self.steps.symbols(trial.input, trial.readout.shape[1], Timing())
+            first, held = self.steps.symbols(trial.input, trial.readout.shape[1], ClockFit())
             if (first == first[0]).all():
                 raise InputError(
                     f"the input is constant in {trial.origin}; name the drive's channel"

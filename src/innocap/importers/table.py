@@ -18,7 +18,7 @@ import numpy as np
 from innocap.errors import InputError
 from innocap.importers import dates
 from innocap.importers.columns import (
-    Column,
+    FileArray,
     names_channels,
     recording_of,
     require_one_channel,
@@ -149,7 +149,7 @@ def _read(path: Path, text: Text) -> Recording:
     values, notes = block.values, block.notes
     if not names and len(values) > max(values.shape[1], _MOST_UNNAMED):
         return recording_of(
-            path, [Column(Heading("data"), values.T, Clock(metadata.interval))], notes
+            path, [FileArray(Heading("data"), values.T, Clock(metadata.interval))], notes
         )
     kept = _filled_rows(values, timed=has_time or bool(stamped))
     if (rows := len(kept)) < 2:
@@ -163,7 +163,7 @@ def _read(path: Path, text: Text) -> Recording:
     breaks = {int(np.searchsorted(kept, row)) if kept[-1] >= rows else row for row in block.breaks}
     clock = Clock(metadata.interval, segments=tuple(sorted(breaks - {0, rows})))
     values = values[:, :rows] if isinstance(kept, range) else values[:, kept]
-    columns = [Column(*pair, clock) for pair in zip(found, values, strict=True)]
+    columns = [FileArray(*pair, clock) for pair in zip(found, values, strict=True)]
     if stamped:
         columns = _with_dates(columns, block, kept, notes)
     channels = _named(_in_volts(timed(columns, notes), metadata, notes), metadata)
@@ -176,8 +176,8 @@ def _read(path: Path, text: Text) -> Recording:
 
 
 def _with_dates(
-    columns: list[Column], block: Block, kept: range | Array, notes: list[str]
-) -> list[Column]:
+    columns: list[FileArray], block: Block, kept: range | Array, notes: list[str]
+) -> list[FileArray]:
     """The columns, after a time axis made of the dates and of any column of their fractions."""
     seconds = dates.seconds(block.words)
     if seconds is None:
@@ -186,7 +186,7 @@ def _with_dates(
     seconds = seconds[: len(kept)] if isinstance(kept, range) else seconds[kept]
     fractions = [c for c in columns if c.heading.name.lower() == "fractional seconds"]
     seconds = seconds + sum(column.values for column in fractions[:1])
-    time = Column(Heading("time", Unit("s"), dated=True), seconds, columns[0].clock)
+    time = FileArray(Heading("time", Unit("s"), dated=True), seconds, columns[0].clock)
     others = [column for column in columns if all(column is not part for part in fractions)]
     return [*others, time]
 
@@ -223,7 +223,7 @@ def _read_across(path: Path, layout: Layout, label: int, metadata: Metadata) -> 
     for name, parts in lines.items():
         starts = [] if joined else np.cumsum([len(part) for part in parts[:-1]]).tolist()
         clock = Clock(metadata.interval, segments=tuple(starts))
-        columns.append(Column(parse_heading(name), np.concatenate(parts), clock))
+        columns.append(FileArray(parse_heading(name), np.concatenate(parts), clock))
     return recording_of(path, timed(columns, block.notes), block.notes)
 
 
@@ -247,7 +247,7 @@ def _is_spare(name: str) -> bool:
     )
 
 
-def _in_volts(columns: list[Column], metadata: Metadata, notes: list[str]) -> list[Column]:
+def _in_volts(columns: list[FileArray], metadata: Metadata, notes: list[str]) -> list[FileArray]:
     """Give columns the units that the settings state, unless they hold a converter's codes."""
     units, scales = metadata.texts(VERTICAL_UNIT), metadata.numbers(VERTICAL_SCALE)
     found = []
@@ -263,14 +263,14 @@ def _in_volts(columns: list[Column], metadata: Metadata, notes: list[str]) -> li
             elif whole and np.nanmax(values) - np.nanmin(values) > _MOST_DIVISIONS * scales[n]:
                 heading = replace(heading, unit=None)
                 notes.append(f"column {n} holds the converter's codes, and not {units[n]}")
-        found.append(Column(heading, values, column.clock))
+        found.append(FileArray(heading, values, column.clock))
     return found
 
 
-def _named(columns: list[Column], metadata: Metadata) -> list[Column]:
+def _named(columns: list[FileArray], metadata: Metadata) -> list[FileArray]:
     """Fill in names from the settings. Blank names continue the array to their left."""
     sources = metadata.texts(SOURCE)
-    groups: list[list[Column]] = []
+    groups: list[list[FileArray]] = []
     for n, column in enumerate(columns):
         heading = column.heading
         if not heading.label and groups and groups[-1][0].heading.label:

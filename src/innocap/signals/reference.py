@@ -16,7 +16,7 @@ from scipy import fft
 from innocap.signals.fir import Array
 from innocap.signals.staircase import (
     LEAST_BLOCK,
-    BlockSums,
+    FitSums,
     Timing,
     beside,
     count_blocks,
@@ -120,12 +120,12 @@ def _gain(record: Array, model: Array) -> tuple[float, float]:
 
 def _is_sharp(record: Array, held: Array, source: Array, timing: Timing, blocks: int) -> bool:
     """Whether a record shows what band-limiting takes off the model. Part of it may be mistimed."""
-    plain = BlockSums.of(record, held, (held, held), blocks, lag=1)
+    plain = FitSums.of(record, held, (held, held), blocks, lag=1)
     if timing.pace >= 2 and plain.ee.sum() < _PLAINLY_SHARP * plain.xx.sum():
         return True
     smooth = timing.band_limited(source, record.size)
     detail = held - smooth
-    sums = BlockSums.of(record - smooth, detail, (detail, detail), blocks, lag=1)
+    sums = FitSums.of(record - smooth, detail, (detail, detail), blocks, lag=1)
     shown = sums.xx + sums.ex > _SHARP * sums.xx
     return bool(sums.xx[shown].sum() > _SHARP_SHARE * sums.xx.sum())
 
@@ -214,16 +214,16 @@ class _Fit:
         """The variance of the record's first differences where nothing plays."""
         return float(np.square(np.diff(self._silence)).mean())
 
-    def _sums(self, blocks: int) -> tuple[BlockSums, BlockSums, Array]:
+    def _sums(self, blocks: int) -> tuple[FitSums, FitSums, Array]:
         """Of the samples and of their first differences; and how much of the latter was played."""
         neighbours = self._neighbours(self._sample)
         levels, steps = (
-            BlockSums.of(self.record, self.model, neighbours, blocks, lag) for lag in (0, 1)
+            FitSums.of(self.record, self.model, neighbours, blocks, lag) for lag in (0, 1)
         )
         return levels, steps, step_power(self.held, blocks)
 
     @cached_property
-    def _usual_sums(self) -> tuple[BlockSums, BlockSums, Array]:
+    def _usual_sums(self) -> tuple[FitSums, FitSums, Array]:
         return self._sums(self.blocks)
 
     def slipped(self, allowance: float) -> bool:
@@ -249,7 +249,7 @@ class _Fit:
         phases = self.timing.phase((np.arange(blocks) + 0.5) * self.record.size / blocks)
         return np.asarray(np.abs(phases - phases.round()) < _ON_EDGE - self.sweeps / blocks / 4)
 
-    def _delay_jumps(self, sums: BlockSums, used: Array, allowance: float) -> bool:
+    def _delay_jumps(self, sums: FitSums, used: Array, allowance: float) -> bool:
         """Whether the `used` blocks' delays leave their straight line by most of a sample."""
         unit = self._sample if self.sharp else 1
         sample, drift = self._sample / unit, self.sweeps * self.spacing / used.size
@@ -336,7 +336,7 @@ def _errors(values: Array, weights: Array) -> Array:
     return np.asarray(scale / np.sqrt(np.minimum(weights, median(weights))))
 
 
-def _gain_jumps(sums: BlockSums, used: Array, noise: float) -> bool:
+def _gain_jumps(sums: FitSums, used: Array, noise: float) -> bool:
     """Whether a `used` block has a gain of its own. `noise` is its sum of squares in a block."""
     power = sums.xx[used]
     gains = sums.ex[used] / power

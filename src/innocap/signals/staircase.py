@@ -87,7 +87,7 @@ def beside(samples: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class BlockSums:
+class FitSums:
     """Sums over each block of a record y, a model x, its slope s, and the residual e = y - x."""
 
     xx: Array
@@ -106,7 +106,7 @@ class BlockSums:
         blocks: int,
         lag: int = 0,
         least: float = 0.0,
-    ) -> "BlockSums":
+    ) -> "FitSums":
         """With a `lag` of 1, the sums are of first differences, where slow errors hardly show.
 
         A residual below the share `least` of the model's nearest values counts as none.
@@ -152,7 +152,7 @@ def count_blocks(played: Array, pace: float) -> int:
 
 def step_power(samples: Array, blocks: int) -> Array:
     """The sum of the squared first differences in each block."""
-    return BlockSums.of(samples, samples, (samples, samples), blocks, lag=1).xx
+    return FitSums.of(samples, samples, (samples, samples), blocks, lag=1).xx
 
 
 def mixed(record: Array, played: Array, timing: Timing) -> Array:
@@ -180,7 +180,7 @@ def timed_by_edges(record: Array, played: Array, rough: Timing, blocks: int) -> 
     reach = widest
     for _ in range(_MOST_ROUNDS):
         views = timing.held(source, count), timing.neighbours(source, count, reach)
-        sums = BlockSums.of(record, *views, blocks, lag=1, least=_MISTIMED)
+        sums = FitSums.of(record, *views, blocks, lag=1, least=_MISTIMED)
         first, rise = (reach * np.clip(sums.line(), -3, 3)).tolist()
         timing = Timing(timing.origin + first, timing.pace * (1 + rise / count))
         reach = min(max(2 * abs(first), 2 * abs(first + rise), reach / 4), widest)
