@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
-from innocap.capacity.intervals import with_interval
+from innocap.capacity.intervals import quote
 from innocap.cli import app
 from innocap.errors import InputError
 from tests.report.conftest import HOSTILE
@@ -31,8 +31,8 @@ def test_a_sweep_opens_with_the_answer_and_the_findings(sweep, sweep_page):
     assert sections(page) == ["answer", *figures, "provenance", "methods"]
     answer = words(page.split("</section>")[0])
     for point in sweep.points:
-        assert with_interval(point.c_ip, point.c_ip_interval) in answer
-        assert with_interval(point.c_i, point.c_i_interval) in answer
+        assert quote(point.c_ip, point.c_ip_interval) in answer
+        assert quote(point.c_i, point.c_i_interval) in answer
     (hum,) = (finding for finding in sweep.points[0].findings if finding.code == "hum")
     assert hum.remedy in answer
     assert "No findings" not in answer
@@ -99,7 +99,7 @@ def test_a_notebook_shows_the_table_and_the_findings(sweep):
     run = replace(sweep.runs[0], committed=5)
     points = [replace(point, origin=run) for point in sweep.points]
     shown = words(replace(sweep, runs=[run], points=points)._repr_html_())
-    assert with_interval(sweep.points[1].c_ip, sweep.points[1].c_ip_interval) in shown
+    assert quote(sweep.points[1].c_ip, sweep.points[1].c_ip_interval) in shown
     assert "Hum, at" in shown
     assert "5 of 12 planned" in shown
 

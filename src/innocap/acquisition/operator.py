@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from innocap.capacity.intervals import with_interval
+from innocap.capacity.intervals import quote
 from innocap.capacity.split import Split
 from innocap.errors import InputError
 from innocap.progress import Progress
@@ -68,10 +68,7 @@ class Display(Operator):
         point = tuple(coords.values())
         cells = [*(f"{value:g}" for value in point), str(trials)]
         if split:
-            cells += [
-                with_interval(split.c_ip, split.c_ip_interval),
-                with_interval(split.c_i, split.c_i_interval),
-            ]
+            cells += [quote(split.c_ip, split.c_ip_interval), quote(split.c_i, split.c_i_interval)]
         self._rows.pop(point, None)
         self._rows[point] = cells
         if len(self._rows) > _TABLE_ROWS:

@@ -30,9 +30,9 @@ from innocap.capacity.intervals import (
     dot,
     excess_error,
     long_side,
+    quote,
     skewed,
     student,
-    with_interval,
     within_rank,
 )
 from innocap.capacity.moments import (
@@ -75,9 +75,7 @@ class CrossedSplit:
     """Which steps `trim` left out."""
 
     def __repr__(self) -> str:
-        shares = [
-            f"{k} = {with_interval(getattr(self, k), ends)}" for k, ends in self.intervals.items()
-        ]
+        shares = [f"{k} = {quote(getattr(self, k), ends)}" for k, ends in self.intervals.items()]
         notes = [f"rank {self.rank}", self.left_out] if self.left_out else [f"rank {self.rank}"]
         return f"CrossedSplit({', '.join(shares + notes)})"
 

@@ -322,7 +322,7 @@ def decimals(interval: Interval) -> int:
     return min(max(1 - math.floor(math.log10(max((high - low) / 2, 1e-300))), 2), 9)
 
 
-def with_interval(value: float, interval: Interval) -> str:
+def quote(value: float, interval: Interval) -> str:
     """Such as "1.229 [1.196, 1.263]"."""
     (low, high), places = interval, decimals(interval)
     return f"{value:z.{places}f} [{low:z.{places}f}, {high:z.{places}f}]"

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from innocap.capacity.arrays import Array, Samples, as_symbols, as_trials, require_finite
-from innocap.capacity.intervals import Interval, with_interval, within_rank
+from innocap.capacity.intervals import Interval, quote, within_rank
 from innocap.capacity.split import Split, estimate
 from innocap.capacity.tasks.basis import Basis, Index
 from innocap.capacity.tasks.blocks import longest_stretch
@@ -51,9 +51,7 @@ class Sectors:
     """95 %, by the name of the part."""
 
     def __repr__(self) -> str:
-        parts = (
-            f"{name} = {with_interval(getattr(self, name), self.intervals[name])}" for name in NAMES
-        )
+        parts = (f"{name} = {quote(getattr(self, name), self.intervals[name])}" for name in NAMES)
         return f"Sectors({', '.join(parts)})"
 
 

@@ -15,9 +15,9 @@ from innocap.capacity.intervals import (
     ShareEstimate,
     Shares,
     combine,
+    quote,
     skewed,
     student,
-    with_interval,
     within_rank,
 )
 from innocap.capacity.moments import Moments
@@ -152,8 +152,8 @@ class Split:
         if self.left_out:
             notes.append(self.left_out)
         return (
-            f"Split(C_ip = {with_interval(self.c_ip, self.c_ip_interval)}, "
-            f"C_i = {with_interval(self.c_i, self.c_i_interval)}, {', '.join(notes)})"
+            f"Split(C_ip = {quote(self.c_ip, self.c_ip_interval)}, "
+            f"C_i = {quote(self.c_i, self.c_i_interval)}, {', '.join(notes)})"
         )
 
 

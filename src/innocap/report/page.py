@@ -17,7 +17,7 @@ from innocap.analysis.result import PointResult
 from innocap.analysis.sweep import heading, place, swept
 from innocap.analysis.trials import Origin
 from innocap.bench import Bench
-from innocap.capacity.intervals import with_interval
+from innocap.capacity.intervals import quote
 from innocap.capacity.tasks import TaskCapacities
 from innocap.config import units
 from innocap.protocol import Protocol
@@ -52,7 +52,7 @@ def render(
         embedded=_embedded,
         place=lambda point: ", ".join(filter(None, [names[point.origin], place(point.coords)])),
         sentence=_sentence,
-        spell=with_interval,
+        quote=quote,
         typeset=_typeset,
     )
     keys = swept(points)[::-1]
@@ -78,7 +78,7 @@ def _row(point: PointResult, run: str, keys: list[str]) -> tables.Cells:
     cells |= {heading(key): f"{point.coords[key]:g}" for key in keys if key in point.coords}
     cells |= tables.split_cells(point)
     if point.tasks:
-        cells["all tasks"] = with_interval(point.tasks.total, point.tasks.total_interval).split()[0]
+        cells["all tasks"] = quote(point.tasks.total, point.tasks.total_interval).split()[0]
     return cells
 
 
@@ -241,7 +241,7 @@ def _tasks(tasks: list[TaskCapacities]) -> str:
 
 
 def _spell(value: float, unit: str) -> str:
-    return units.with_interval(value, unit).replace(" u", " \N{MICRO SIGN}")
+    return units.spell(value, unit).replace(" u", " \N{MICRO SIGN}")
 
 
 def _span(values: Iterable[float], unit: str = "") -> str:

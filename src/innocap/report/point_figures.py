@@ -19,7 +19,7 @@ from innocap.analysis.result import (
 )
 from innocap.capacity.arrays import Array
 from innocap.capacity.geometry import Geometry
-from innocap.capacity.intervals import with_interval
+from innocap.capacity.intervals import quote
 from innocap.capacity.tasks import TaskCapacities
 from innocap.report.canvas import (
     BLUE,
@@ -44,8 +44,8 @@ def tasks(point: PointResult) -> Plot | None:
     if not (result := point.tasks):
         return None
     caption = (
-        f"Polynomials of past inputs score {with_interval(result.total, result.total_interval)} in all, "
-        f"and those of degree 2 and up {with_interval(result.nonlinear, result.nonlinear_interval)}, "
+        f"Polynomials of past inputs score {quote(result.total, result.total_interval)} in all, "
+        f"and those of degree 2 and up {quote(result.nonlinear, result.nonlinear_interval)}, "
         "once what chance gives is taken off. Each task counts at its longest delay."
     )
     if result.unexplained is not None:
@@ -102,11 +102,7 @@ def _bars(title: str, shares: list[Share], axes: Axes) -> None:
     for bar, value, interval in zip(drawn, values, intervals, strict=True):
         end = max(interval[1], 0), bar.get_y() + bar.get_height() / 2
         axes.annotate(
-            with_interval(value, interval).split()[0],
-            end,
-            (4, 0),
-            textcoords="offset points",
-            va="center",
+            quote(value, interval).split()[0], end, (4, 0), textcoords="offset points", va="center"
         )
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.spines["left"].set_visible(False)
@@ -241,9 +237,7 @@ def drift(point: PointResult) -> Plot | None:
         "a capacity. On a steady bench both only scatter; drift shows as a ramp within each input."
     )
     if point.diagnosis.drift_free and FIELDS["c_i_drift_free"].when(point):
-        caption += (
-            f" With the drift taken out, C_i is {with_interval(*point.diagnosis.drift_free)}."
-        )
+        caption += f" With the drift taken out, C_i is {quote(*point.diagnosis.drift_free)}."
     panels = [
         partial(_in_order, 100 * (trend.gain - 1), "gain error (%)", BLUE),
         partial(_in_order, trend.noise, f"the trial's own {C_I}", ORANGE),

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from innocap.analysis.result import BREAKDOWNS, FIELDS, PointResult, Share
 from innocap.analysis.trials import Origin
-from innocap.capacity.intervals import decimals, with_interval
+from innocap.capacity.intervals import decimals, quote
 
 Cells: TypeAlias = dict[str, str]
 
@@ -59,7 +59,7 @@ def split_cells(point: PointResult) -> Cells:
         if not column.heading or value is None or not column.when(point):
             continue
         if interval:
-            cells[column.heading] = with_interval(value, interval)
+            cells[column.heading] = quote(value, interval)
         elif column.form:
             cells[column.heading] = format(value, column.form)
         elif point.c_ip_interval:
@@ -68,9 +68,7 @@ def split_cells(point: PointResult) -> Cells:
 
 
 def _cells(shares: list[Share]) -> Cells:
-    return {
-        share.heading: with_interval(share.value, share.interval) for share in shares if share.shown
-    }
+    return {share.heading: quote(share.value, share.interval) for share in shares if share.shown}
 
 
 def _label(point: PointResult, run: str) -> Cells:
@@ -83,10 +81,7 @@ def _memory(point: PointResult) -> list[tuple[Cells, Cells]]:
     if point.split or not point.tasks or 1 not in point.tasks.tasks:
         return []
     delays = zip(range(DELAYS), point.tasks.memory(), point.tasks.memory_interval(), strict=False)
-    return [
-        ({"delay": str(lag)}, {"capacity": with_interval(value, ends)})
-        for lag, value, ends in delays
-    ]
+    return [({"delay": str(lag)}, {"capacity": quote(value, ends)}) for lag, value, ends in delays]
 
 
 def _remarks(points: list[tuple[Cells, PointResult]]) -> Iterable[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from innocap.analysis.findings.sample import Finding
-from innocap.capacity.intervals import with_interval
+from innocap.capacity.intervals import quote
 from innocap.capacity.split import Split
 
 TOLERANCE = 0.1
@@ -44,7 +44,7 @@ def far_from_theory(split: Split, theory: float, found: Sequence[Finding]) -> It
         cause = "less noise or more drive reaches the circuit than the settings say"
     yield Finding(
         "far_from_theory",
-        f"C_ip is {with_interval(split.c_ip, split.c_ip_interval)}, and the closed form of the bench's "
+        f"C_ip is {quote(split.c_ip, split.c_ip_interval)}, and the closed form of the bench's "
         f"circuit gives {theory:.4g}; either {cause}, or [circuit] does not describe it",
         abs(gap),
         "run `innocap check` for the wiring and the generator's load setting, and `innocap tune` "

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from innocap.capacity.arrays import Array
-from innocap.capacity.intervals import Interval, with_interval, within_rank
+from innocap.capacity.intervals import Interval, quote, within_rank
 from innocap.capacity.split import Split
 from innocap.capacity.tasks.basis import Factors, longest
 from innocap.capacity.tasks.lags import Early, LagSearch
@@ -150,18 +150,16 @@ class TaskCapacities:
 
     def __repr__(self) -> str:
         intervals = self.by_degree_interval
-        lines = [f"total {with_interval(self.total, self.total_interval)} of rank {self.rank}"]
+        lines = [f"total {quote(self.total, self.total_interval)} of rank {self.rank}"]
         if self.lower_bound:
             lines[0] += ": a lower bound, since one trial cannot show what lies beyond these tasks"
         for degree, value in self.by_degree.items():
             if degree <= 3 or intervals[degree][0] > 0:
-                lines.append(f"degree {degree}: {with_interval(value, intervals[degree])}")
+                lines.append(f"degree {degree}: {quote(value, intervals[degree])}")
         if max(self.tasks) > 1:
-            lines.append(f"nonlinear: {with_interval(self.nonlinear, self.nonlinear_interval)}")
+            lines.append(f"nonlinear: {quote(self.nonlinear, self.nonlinear_interval)}")
         if self.unexplained is not None and self.unexplained_interval is not None:
-            lines.append(
-                f"unexplained: {with_interval(self.unexplained, self.unexplained_interval)}"
-            )
+            lines.append(f"unexplained: {quote(self.unexplained, self.unexplained_interval)}")
         if early := self.early:
             ahead = f"up to {early.steps} steps" if early.steps > 1 else "1 step"
             lines.append(
