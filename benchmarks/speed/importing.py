@@ -16,9 +16,9 @@ SCRIPT = "import pandas, sys; [pandas.read_csv(f, skiprows=2, header=None) for f
 LEVELS = np.array([f"{code / 2048:.6e}" for code in range(-2048, 2048)], object)
 
 
-def write(path, rows, timed):
+def write(path, rows, timed, seed):
     """Two 12-bit channels after a time column, or after a row number as Rigol writes it."""
-    rng = np.random.default_rng(0)
+    drive, response = np.random.default_rng(0), np.random.default_rng(seed + 1)
     with path.open("w") as file:
         if timed:
             file.write("TIME,CH1,CH2\n(s),(V),(V)\n")
@@ -26,7 +26,7 @@ def write(path, rows, timed):
             file.write("X,CH1,CH2,Start,Increment,\nSequence,Volt,Volt,0,4e-08\n")
         for first in range(0, rows, 10**6):
             index = range(first, min(rows, first + 10**6))
-            a, b = LEVELS[rng.integers(len(LEVELS), size=(2, len(index)))]
+            a, b = (rng.choice(LEVELS, len(index)) for rng in (drive, response))
             form = "{0:.8e},{2},{3}\n" if timed else "{1},{2},{3},\n"
             file.write("".join(map(form.format, (n * 4e-8 for n in index), index, a, b)))
 
@@ -35,8 +35,8 @@ def compare(what, count, rows, timed):
     """The function against the call, and the command against a script that makes only that call."""
     with tempfile.TemporaryDirectory() as scratch:
         files = [Path(scratch, f"trial{n}.csv") for n in range(count)]
-        for path in files:
-            write(path, rows, timed)
+        for seed, path in enumerate(files):
+            write(path, rows, timed, seed)
         outs = (Path(scratch, f"run{attempt}.zarr") for attempt in itertools.count())
         seconds = best_time(
             lambda: import_recordings(files, next(outs), readout="CH2", input="CH1")
