@@ -33,6 +33,9 @@ class FromFile(Circuit):
     def parameter_names(self) -> Collection[str]:
         raise NotImplementedError
 
+    def has(self, name: str) -> bool:
+        return super().has(name) or name in self.parameter_names()
+
     @model_validator(mode="after")
     def _known_knobs(self) -> Self:
         names = self.parameter_names()

@@ -1,7 +1,7 @@
 """Emulated SCPI generators and scopes, served on loopback to any client."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ from innocap_sim.scpi.scope import Scope
 from innocap_sim.scpi.server import listening
 from innocap_sim.scpi.siglent_sdg import SiglentSdg
 from innocap_sim.scpi.siglent_sds import SiglentSds
+from innocap_sim.scpi.supply import Supply
 from innocap_sim.scpi.tektronix_mso import TektronixMso
 from innocap_sim.table import Table
 
@@ -49,6 +50,8 @@ class Emulation:
     generator: Generator
     scope: Scope
     world: World
+    supplies: Mapping[str, Supply]
+    """One for each SCPI knob that has no address, by its name."""
 
     def set_knob(self, key: str, value: float | str) -> None:
         with self.world.lock:
@@ -57,17 +60,27 @@ class Emulation:
 
 @contextmanager
 def serve(bench: Bench) -> Iterator[Emulation]:
-    """Serve the generator and the scope that a bench's [simulation] table names."""
+    """Serve the generator and the scope that a bench's [simulation] table names, and supplies."""
     world = World(bench)
     source, identity = _model(GENERATORS, "generator", world.table.simulation.generator)
     generator = source(world, identity)
     sink, identity = _model(SCOPES, "digitiser", world.table.simulation.digitiser)
     scope = sink(world, identity, generator)
     _compile(bench)
-    with listening(generator, vxi11=generator.VXI11) as first, listening(scope) as second:
-        addresses = {"generator.address": first, "digitiser.address": second}
+    supplies = {
+        name: Supply(world, f"circuit.{name}")
+        for name, knob in bench.knobs.items()
+        if knob.command and not knob.address
+    }
+    with ExitStack() as servers:
+        addresses = {
+            "generator.address": servers.enter_context(listening(generator, vxi11=generator.VXI11)),
+            "digitiser.address": servers.enter_context(listening(scope)),
+        }
+        for name, supply in supplies.items():
+            addresses[f"knobs.{name}.address"] = servers.enter_context(listening(supply))
         try:
-            yield Emulation(bench.changed(addresses), generator, scope, world)
+            yield Emulation(bench.changed(addresses), generator, scope, world, supplies)
         except InstrumentError:
             # The driver saw only a dropped connection; this is why it dropped.
             if world.failure:

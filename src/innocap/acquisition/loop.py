@@ -111,7 +111,7 @@ class Loop:
             self._begin_take(plan, point)
 
     def _turn_knobs(self, plan: Plan) -> None:
-        for key, value in plan.knobs.items():
+        for key, value in (plan.bench.knob_values | plan.knobs).items():
             if self._asked.get(key) != value:
                 self._rig.make_safe()
                 self._players.clear()

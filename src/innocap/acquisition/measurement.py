@@ -80,7 +80,7 @@ def _measure(protocol: Protocol, bench: Bench, out: Path, resume: bool, operator
             require_same_draws(writer.run, protocol)
         else:
             require_empty(out)
-        with connect(bench) as connection:
+        with connect(bench, turn_knobs=False) as connection:
             rig = connection.rig
             begun = [point.sampling for point in writer.run.points] if writer else []
             plans = _read_back(make_plans(protocol, bench, rig.limits, begun), rig)
@@ -102,9 +102,8 @@ def _measure(protocol: Protocol, bench: Bench, out: Path, resume: bool, operator
                 writer = storage.enter_context(RunWriter.create(out, header, disk))
             for point in points[len(writer.run.points) :]:
                 writer.add_point(*point)
-            knobs = {
-                key: connection.knob(key) or ManualKnob(operator, key) for key in plans[0].knobs
-            }
+            keys = bench.knob_values | plans[0].knobs
+            knobs = {key: connection.knob(key) or ManualKnob(operator, key) for key in keys}
             tags = _tags(protocol, bench, writer.run)
             worker = storage.enter_context(ThreadPoolExecutor(1, "innocap-store"))
             Loop(plans, rig, knobs, tags, writer, worker, operator).run()

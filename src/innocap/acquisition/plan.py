@@ -158,6 +158,8 @@ def coordinates(protocol: Protocol, bench: Bench) -> list[dict[str, float]]:
     def number(key: str, value: object) -> float:
         if not key.startswith(KNOB):
             value = reduce(getattr, key.split("."), protocol.at({key: value}))
+        elif key in bench.knob_values:
+            value = bench.changed({key: value}).knob_values[key]
         elif bench.circuit:
             value = reduce(getattr, key.split("."), bench.changed({key: value}))
         if isinstance(value, bool) or not isinstance(value, int | float):
@@ -203,9 +205,9 @@ def _knobs(coords: dict[str, float]) -> dict[str, float]:
 
 def _turned(bench: Bench, knobs: dict[str, float]) -> Bench:
     """The bench at these values of its knobs, as far as it describes them."""
-    if knobs and bench.circuit:
-        return bench.changed(knobs)
-    resistance = knobs.get(f"{KNOB}resistance", math.inf)
+    if bench.circuit:
+        return bench.changed(knobs) if knobs else bench
+    resistance = (bench.knob_values | knobs).get(f"{KNOB}resistance", math.inf)
     if resistance < bench.network.load_resistance:
         return bench.changed({"network.load_resistance": resistance})
     return bench

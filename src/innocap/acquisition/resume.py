@@ -1,5 +1,6 @@
 """What a stored run must share with the one that goes on with it."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,7 @@ _MAY_CHANGE = {
     "bench's simulation.real_time",
 }
 """Settings on which no stored number depends."""
+_KNOB_MAY_CHANGE = re.compile(r"bench's knobs\..+\.(address|bounds|rate|tolerance)")
 _FIRST_RELEASE_DRAWS = {"symbol_draws": 4027547187, "noise_draws": 3254487224}
 """Release 0.1.0 stored no `draw_checksums`. These are those of every NumPy that it ran on."""
 
@@ -38,7 +40,7 @@ def harmless_changes(run: Run, header: Header) -> dict[str, Any]:
     refused = [
         f"the {key} was {then.get(key)!r} and is {now.get(key)!r}"
         for key in changed
-        if key not in _MAY_CHANGE
+        if key not in _MAY_CHANGE and not _KNOB_MAY_CHANGE.fullmatch(key)
     ]
     if refused:
         raise StoreError(

@@ -123,6 +123,13 @@ class PointResult:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def knobs(self) -> dict[str, float]:
+        """What each of the bench file's [knobs] read back, by a key such as "circuit.bias"."""
+        tables = (self.origin.header.bench or {}).get("knobs", {})
+        read = self.settings.get("knobs", {})
+        return {key: value for key, value in read.items() if key.partition(".")[2] in tables}
+
+    @property
     def gamma(self) -> Array | None:
         return self.split.gamma if self.split else None
 

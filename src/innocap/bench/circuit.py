@@ -109,6 +109,10 @@ class Circuit(Section):
         """The nodes that the readout channels read, in their order."""
         return ("out",)
 
+    def has(self, name: str) -> bool:
+        """Whether `circuit.NAME` is one of its keys."""
+        return name in type(self).model_fields
+
     def simulate(self, stretch: Stretch, state: Any) -> Motion:
         """Go on from the last motion's `state`, or from rest if that is None."""
         raise NotImplementedError

@@ -31,19 +31,22 @@ class _Pause(BaseException):
     """Unwinds to the point at which the process may safely be paused."""
 
 
-def turn_off(make_safe: Callable[[], None], timeout: float) -> None:
+def turn_off(
+    make_safe: Callable[[], object],
+    timeout: float,
+    failure: str = "the generator's outputs may still be on; turn them off by hand",
+) -> None:
     """Call `make_safe` until it works, for `timeout` seconds, as a network may come back."""
     deadline = time.monotonic() + timeout
     while True:
         try:
-            return make_safe()
+            make_safe()
+            return
         except _StillOn:
             raise  # A driver has used up the timeout already.
         except Exception as error:  # A driver's libraries share no base class for their errors.
             if time.monotonic() > deadline:
-                raise _StillOn(
-                    f"the generator's outputs may still be on; turn them off by hand ({error})"
-                ) from error
+                raise _StillOn(f"{failure} ({error})") from error
         time.sleep(_RETRY_SECONDS)
 
 
@@ -75,15 +78,20 @@ class Endings:
             raise Suspended("Ctrl-Z turned the outputs off and ended this job; begin it again")
 
     @contextmanager
-    def outputs_off(self, make_safe: Callable[[], None], timeout: float) -> Iterator[None]:
-        """Call `make_safe` first and last."""
-        with self._watching_session(make_safe):
+    def outputs_off(
+        self, make_safe: Callable[[], None], timeout: float, then: Callable[[], None] = lambda: None
+    ) -> Iterator[None]:
+        """Call `make_safe` first and last, and after the last `then`, even if that failed."""
+        with self._watching_session(make_safe, then):
             try:
                 turn_off(make_safe, timeout)
                 yield
             finally:
                 self._deaf_until = float("inf")  # A second Ctrl-C must not leave an output live.
-                turn_off(make_safe, timeout)
+                try:
+                    turn_off(make_safe, timeout)
+                finally:
+                    then()
                 self._safe.set()
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
@@ -100,7 +108,7 @@ class Endings:
             self._deaf_until = time.monotonic() + _UNWINDING_SECONDS
             raise
 
-    def _watching_session(self, make_safe: Callable[[], None]) -> Any:
+    def _watching_session(self, make_safe: Callable[[], None], then: Callable[[], None]) -> Any:
         """Windows sends no signal when the console closes, the user logs off or it shuts down."""
 
         def last_moment() -> None:
@@ -108,7 +116,10 @@ class Endings:
                 signal.raise_signal(signal.SIGINT)
             # The run may be stuck waiting for the digitiser, which leaves the generator free.
             if not self._safe.wait(_SESSION_END_SECONDS):
-                make_safe()
+                try:
+                    make_safe()
+                finally:
+                    then()
 
         if sys.platform == "win32":
             from innocap.bench.windows import before_session_ends

@@ -10,8 +10,10 @@ from pydantic import Field, field_validator, model_validator
 
 from innocap import config
 from innocap.bench.circuit import AnyCircuit, file_keys
+from innocap.bench.knobs import KnobTable
 from innocap.config import Section
 from innocap.config.units import Amperes, Count, Number, Ohms, Rate, Seconds, Volts
+from innocap.errors import InputError
 
 Gain = Annotated[Number, Field(gt=0)]
 Chance = Annotated[Number, Field(ge=0, le=1)]
@@ -153,6 +155,8 @@ class Bench(Section):
     """How long an instrument may stay silent, beyond the length of the record."""
     circuit: AnyCircuit | None = None
     """The circuit's nominal values: what a simulator runs, and what theory curves assume."""
+    knobs: dict[str, KnobTable] = Field(default_factory=dict)
+    """How each `circuit.NAME` sets itself, by NAME."""
     simulation: Simulation | None = None
     notes: str = ""
     _read_only: bool = False
@@ -169,7 +173,44 @@ class Bench(Section):
             raise ValueError("generator.address is missing; add it, or a [simulation] table")
         if self.simulation and not _SIMULATED_ADDRESS.search(self.generator.address):
             raise ValueError("generator.address names a real instrument; remove [simulation]")
+        for name, knob in self.knobs.items():
+            self._check_knob(name, knob)
         return self
+
+    def _check_knob(self, name: str, knob: KnobTable) -> None:
+        table, address = f"knobs.{name}", self.knob_address(knob)
+        if self.simulation and not _SIMULATED_ADDRESS.search(address):
+            raise ValueError(f"{table}.address names a real instrument; remove it or [simulation]")
+        if not (self.simulation or address or knob.function):
+            raise ValueError(f"{table}.address is missing; add it")
+        own_card = self.driver == "ni-daqmx" and address.lower() == self.generator.address.lower()
+        if own_card and knob.output in self.outputs:
+            raise ValueError(f"{table}.output plays the drive or the noise; choose a spare one")
+        if self.circuit and self.circuit.has(name):
+            given = getattr(self.circuit, name, None)
+            if knob.value is not None or not isinstance(given, int | float):
+                raise ValueError(f"[circuit] describes {table}; give its value as circuit.{name}")
+        low, high = knob.bounds
+        if not low <= (value := self._knob_value(name)) <= high:
+            raise ValueError(
+                f"circuit.{name} = {knob.outside(value)}; change it, or {table}.bounds"
+            )
+
+    def knob_address(self, knob: KnobTable) -> str:
+        """Its instrument's. An analogue output is by default on the card that plays."""
+        on_the_card = knob.output is not None and self.driver == "ni-daqmx"
+        return knob.address or (self.generator.address if on_the_card else "")
+
+    @property
+    def knob_values(self) -> dict[str, float]:
+        """Where each of `knobs` stands unless it is swept, by a key such as "circuit.bias"."""
+        return {f"circuit.{name}": self._knob_value(name) for name in self.knobs}
+
+    def _knob_value(self, name: str) -> float:
+        if self.circuit and self.circuit.has(name):
+            return float(getattr(self.circuit, name))
+        knob = self.knobs[name]
+        return knob.safe if knob.value is None else knob.value
 
     @property
     def outputs(self) -> list[int]:
@@ -195,7 +236,7 @@ class Bench(Section):
     def changed(self, settings: Mapping[str, Any]) -> "Bench":
         """This bench with some dotted keys replaced, such as {"circuit.beta": 2}."""
         flat = config.flatten(self.model_dump(exclude_unset=True, exclude_none=True))
-        return config.validate(Bench, _overridden(flat, settings), "bench")
+        return _validated(flat, settings, "bench")
 
 
 def load_bench(source: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Bench:
@@ -204,13 +245,34 @@ def load_bench(source: str | PathLike[str], overrides: Mapping[str, Any] | None 
     flat, changes = config.read(path), config.flatten(overrides or {})
     if isinstance(flat.get("circuit.file"), str) and "circuit.file" not in changes:
         flat |= file_keys(flat.get("circuit.kind"), flat["circuit.file"], path.parent)
-    bench = config.validate(Bench, _overridden(flat, changes), f"bench {source}")
+    for key, function in flat.items():
+        if re.fullmatch(r"knobs\..+\.function", key) and ".py:" in str(function):
+            file, _, name = str(function).rpartition(":")
+            flat[key] = f"{(path.parent / file).resolve()}:{name}"
+    bench = _validated(flat, changes, f"bench {source}")
     # An emulated instrument is silent while its circuit is being simulated.
     circuit = bench.circuit if bench.simulation else None
     slow = circuit and circuit.is_slow(bench.network.source_resistance)
     if slow and "timeout" not in bench.model_fields_set:
         return bench.changed({"timeout": _SLOW_TIMEOUT})
     return bench
+
+
+def _validated(flat: dict[str, Any], overrides: Mapping[str, Any], where: str) -> Bench:
+    """A bench with some keys replaced. `circuit.NAME` sets a knob, with or without a [circuit]."""
+    changes = config.flatten(overrides)
+    names = {key.split(".")[1] for key in flat | changes if key.startswith("knobs.")}
+    turned = {name: changes.pop(key) for name in names if (key := f"circuit.{name}") in changes}
+    flat = _overridden(flat, changes)
+    bench = config.validate(Bench, flat, where)
+    for name, given in turned.items():
+        key = f"circuit.{name}"
+        home = key if bench.circuit and bench.circuit.has(name) else f"knobs.{name}.value"
+        try:
+            flat[home] = bench.knobs[name].number(given)
+        except ValueError as error:
+            raise InputError(f"{where}: {key}: {error}") from None
+    return config.validate(Bench, flat, where) if turned else bench
 
 
 def _overridden(flat: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

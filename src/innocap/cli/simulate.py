@@ -19,6 +19,9 @@ def simulate(bench: BenchName, overrides: Overrides = None) -> None:
         print(f'generator.address = "{generator.address}"')
         if digitiser.address:
             print(f'digitiser.address = "{digitiser.address}"')
+        for name, knob in simulator.bench.knobs.items():
+            if knob.address:
+                print(f'knobs.{name}.address = "{knob.address}"')
         print("# Serving. Press Ctrl-C to stop.", flush=True)
         with contextlib.suppress(KeyboardInterrupt):
             while True:

@@ -105,6 +105,7 @@ def _point(point: PointResult) -> dict[str, Any]:
         "run": str(point.origin),
         "point": point.index,
         "coords": point.coords,
+        "knobs": point.knobs,
         "steps": point.sampling.steps,
         "features": point.features,
         **{name: getattr(point, name) for name in names if hasattr(point, name)},
@@ -131,6 +132,7 @@ def _tasks(tasks: TaskCapacities) -> dict[str, Any]:
 
 def _row(point: PointResult) -> dict[str, Any]:
     row: dict[str, Any] = {"run": str(point.origin), "point": point.index, **point.coords}
+    row |= {f"{key}_read": value for key, value in point.knobs.items()}
 
     def put(name: str, value: float | None, interval: tuple[float, float] | None) -> None:
         low, high = interval or (None, None)

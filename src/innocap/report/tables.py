@@ -53,7 +53,12 @@ def split_cells(point: PointResult) -> Cells:
     """A point's row of the main table, by heading."""
     lacking = point.inputs * point.trials - point.total_trials
     size = f"{point.inputs} x {point.trials}" + (f" less {lacking}" if lacking else "")
-    cells = {"inputs x trials": size}
+    cells = {}
+    for key, read in point.knobs.items():
+        knob = key.partition(".")[2]
+        unit = (point.origin.header.bench or {})["knobs"][knob]["unit"]
+        cells[f"{knob} read"] = f"{read:g} {unit}".rstrip()
+    cells["inputs x trials"] = size
     for name, column in FIELDS.items():
         value, interval = getattr(point, name), getattr(point, f"{name}_interval", None)
         if not column.heading or value is None or not column.when(point):
