@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
+from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -17,7 +18,13 @@ from innocap.defaults import default_cutoff
 from innocap.errors import InputError
 
 KNOB = "circuit."
-SWEEPABLE = ["noise.temperature", "noise.density", "drive.amplitude"]
+_OF_THE_WHOLE_RUN = ("sweep", "interleave", "controls", "notes", "drive.file")
+_FIXED_BY_A_FILE = ("symbols", "inputs", "stop.half_width", "drive.law")
+_CHECKED_TOGETHER = {
+    "drive.symbol_time", "drive.carrier", "readout.cutoff", "noise.rate", "noise.records",
+    "inputs", "trials", "stop.half_width",
+}  # fmt: skip
+"""Where one of these is swept, only each point's own values need agree."""
 LEAST_SYMBOLS = 16
 MOST_POINTS = 10_000
 MOST_TRIALS = 10_000_000
@@ -92,27 +99,31 @@ class Protocol(Section):
             return sweep
         axes = config.flatten(sweep)
         for key in axes:
-            if key not in SWEEPABLE and not key.startswith(KNOB):
-                if key in keys(cls):
-                    raise ValueError(
-                        f"{key} cannot be swept, only {', '.join(SWEEPABLE)} and {KNOB}NAME can; "
-                        f"take a run for each value, with --set {key}=VALUE"
-                    )
-                raise ValueError(suggest(key, [*SWEEPABLE, f"{KNOB}{key.split('.')[-1]}"]))
+            if key in _OF_THE_WHOLE_RUN:
+                raise ValueError(
+                    f"{key} holds for a whole run, so it cannot be swept; take a run for each "
+                    f"value, with --set {key}=VALUE"
+                )
+            if key not in _VALUE_KEYS and not key.startswith(KNOB):
+                raise ValueError(suggest(key, [*_VALUE_KEYS, f"{KNOB}{key.split('.')[-1]}"]))
         return axes
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        points = math.prod(map(len, self.sweep.values()))
+        if points > MOST_POINTS:
+            raise ValueError(f"the sweep has {points:,} points; the limit is {MOST_POINTS:,}")
+        for key in _FIXED_BY_A_FILE:
+            if self.drive.file and key in self.sweep:
+                raise ValueError(f"drive.file gives the symbols, so {key} cannot be swept")
+        if self.sweep.keys() & _CHECKED_TOGETHER:
+            return self
         time = self.drive.symbol_time
         _whole("drive.carrier", self.drive.carrier, "Hz", time, "carrier cycles")
         _whole("noise.rate", self.noise.rate, "S/s", time, "noise values")
         if self.readout.cutoff and not self.drive.carrier:
             raise ValueError("readout.cutoff needs drive.carrier; a plain readout has no filter")
-        points = math.prod(map(len, self.sweep.values()))
-        if points > MOST_POINTS:
-            raise ValueError(f"the sweep has {points:,} points; the limit is {MOST_POINTS:,}")
-        if (trials := points * self.inputs * self.trials_per_input) > MOST_TRIALS:
-            raise ValueError(f"this asks for {trials:,} trials; the limit is {MOST_TRIALS:,}")
+        require_trials(points * self.inputs * self.trials_per_input)
         if self.noise.records and min(self.inputs, self.trials) < 2:
             raise ValueError("the crossed design (noise.records) needs 2 or more inputs and trials")
         if self.stop.half_width and self.trials < 2:
@@ -146,10 +157,39 @@ class Protocol(Section):
         return [dict(zip(self.sweep, values, strict=True)) for values in product]
 
     def at(self, coords: Mapping[str, Any]) -> "Protocol":
-        """The protocol of one point, with its swept values in place. Knobs are the bench's."""
+        """The protocol of one point, with its swept values in place. Knobs are the bench's.
+
+        A swept carrier moves the symbol time to the nearest whole number of its cycles, and the
+        noise rate along with it.
+        """
         own = {key: value for key, value in coords.items() if not key.startswith(KNOB)}
+        if "drive.carrier" in own:
+            asked = self._with(own, alone=False)
+            time = max(1, asked.drive.cycles) / (asked.drive.carrier or math.nan)
+            own["drive.symbol_time"] = time
+            if asked.noise.rate:
+                own["noise.rate"] = max(1, asked.noise_per_symbol) / time
+        return self._with(own, alone=True)
+
+    def swept_value(self, key: str, written: object) -> Any:
+        """A value of one of the protocol's own swept keys, checked and in SI units."""
+        return reduce(getattr, key.split("."), self._with({key: written}, alone=False))
+
+    def _with(self, values: dict[str, Any], alone: bool) -> "Protocol":
+        """With some values replaced: as a point `alone`, or as still part of a sweep."""
         flat = config.flatten(self.model_dump(exclude={"sweep"}, exclude_none=True))
-        return config.validate(Protocol, flat | own, "sweep")
+        sweep = {} if alone else {key: [None] for key in self.sweep | values}
+        return config.validate(Protocol, flat | values | {"sweep": sweep}, "sweep")
+
+
+_VALUE_KEYS = [
+    key for key in keys(Protocol) if not any(k.startswith(f"{key}.") for k in keys(Protocol))
+]
+
+
+def require_trials(trials: int) -> None:
+    if trials > MOST_TRIALS:
+        raise InputError(f"this asks for {trials:,} trials; the limit is {MOST_TRIALS:,}")
 
 
 def _whole(key: str, rate: float | None, name: str, symbol_time: float, what: str) -> None:

@@ -33,6 +33,8 @@ class Forecast:
     peak_readout: float | None
     """The most that resonance can build on a readout; None without a [circuit]."""
     symbol_time: float
+    """The shortest, if the points differ."""
+    longest_symbol_time: float
     generator_rate: float
     digitiser_rate: float
 
@@ -44,6 +46,7 @@ class Forecast:
         if self.most_seconds > self.seconds:
             time += f" to {duration(self.most_seconds)}, as stop.half_width decides"
         time += ", with transfers" if self.with_transfers else " of playback, plus transfers"
+        ends = (spell(end, "s") for end in (self.symbol_time, self.longest_symbol_time))
         lines = {
             "trials": f"{self.trials:,}, at {self.points:,} point{'s' * (self.points > 1)}",
             "duration": time,
@@ -52,7 +55,7 @@ class Forecast:
             "peak voltage": spell(self.peak_voltage, "V"),
             "peak current": spell(self.peak_current, "A"),
             "peak readout": readout,
-            "symbol time": spell(self.symbol_time, "s"),
+            "symbol time": " to ".join(dict.fromkeys(ends)),
             "generator": spell(self.generator_rate, "S/s"),
             "digitiser": spell(self.digitiser_rate, "S/s"),
         }
@@ -82,7 +85,7 @@ def forecast(plans: list[Plan], rig: Rig, worst: list[WorstCase]) -> Forecast:
         visits = plan.visits(inputs).items()
         return sum(n * playing_time(cost, plan.request, size, starts) for size, n in visits)
 
-    stops = plans[0].protocol.stop.half_width
+    symbol_times = [plan.stimulus.samples_per_symbol / plan.rate for plan in plans]
     uploads = (
         n * math.ceil(size / plan.batch) for plan in plans for size, n in plan.visits().items()
     )
@@ -92,13 +95,17 @@ def forecast(plans: list[Plan], rig: Rig, worst: list[WorstCase]) -> Forecast:
         uploads=pilots + sum(uploads),
         seconds=before + sum(map(seconds, plans)),
         most_seconds=before
-        + sum(seconds(plan, plan.most_inputs if stops else None) for plan in plans),
+        + sum(
+            seconds(plan, plan.most_inputs if plan.protocol.stop.half_width else None)
+            for plan in plans
+        ),
         with_transfers=bool(rig.limits.cost),
         disk=sum(plan.disk for plan in plans),
         peak_voltage=max(case.voltage for case in worst),
         peak_current=max(case.current for case in worst),
         peak_readout=max(case.readout or 0 for case in worst) or None,
-        symbol_time=plans[0].stimulus.samples_per_symbol / plans[0].rate,
+        symbol_time=min(symbol_times),
+        longest_symbol_time=max(symbol_times),
         generator_rate=max(plan.rate for plan in plans),
         digitiser_rate=max(plan.sampling.rate or 0 for plan in plans),
     )

@@ -46,7 +46,7 @@ class Loop:
         self._players: dict[object, Player] = {}
         """The one that the rig is configured for, by its plan's layout."""
         self._gains: dict[object, ReferenceGain] = defaultdict(ReferenceGain)
-        """By the knobs' values, since a knob may change how the circuit loads the reference."""
+        """By the knobs and the marks' timing, which decide how the circuit loads the reference."""
         self._asked: dict[str, float] = {}
         self._read_back: dict[str, float] = {}
         self._done = 0
@@ -68,7 +68,7 @@ class Loop:
                 waiting.popleft()
 
     def _begin_take(self, plan: Plan, point: Point) -> None:
-        gain = self._gains[tuple(plan.knobs.values())]
+        gain = self._gains[tuple(plan.knobs.values()), plan.frame, plan.rate]
         self._recorders[point.index] = Recorder(self._writer, point, plan.stimulus, gain)
         self._report(point)
 

@@ -29,7 +29,7 @@ from innocap.bench.endings import Suspended
 from innocap.capacity.arrays import require_size
 from innocap.errors import InputError
 from innocap.progress import progress
-from innocap.protocol import Protocol
+from innocap.protocol import Protocol, require_trials
 from innocap.store import Header, Run, RunWriter, holds_run, open_run, require_empty, require_space
 
 
@@ -92,7 +92,8 @@ def _measure(protocol: Protocol, bench: Bench, out: Path, resume: bool, operator
             if writer:
                 require_space(out, int(disk * (1 - writer.run.committed / trials)))
                 plans = replaying(plans, writer.run)
-                if writer.run.committed < writer.run.header.planned or protocol.stop.half_width:
+                may_grow = any(plan.protocol.stop.half_width for plan in plans)
+                if writer.run.committed < writer.run.header.planned or may_grow:
                     writer.add_resumption(rig.describe(), changes)
             else:
                 if note := step_note(plans):
@@ -111,10 +112,12 @@ def _measure(protocol: Protocol, bench: Bench, out: Path, resume: bool, operator
 
 def _check_protocol(protocol: Protocol, bench: Bench) -> None:
     """Refuse, before any instrument is touched, what no instrument could help."""
-    coordinates(protocol, bench)
-    features = len(readout_set(protocol, bench).features)
+    points = [protocol.at(coords) for coords in coordinates(protocol, bench)]
+    require_trials(sum(own.inputs * own.trials_per_input for own in points))
+    sizes = {(own.inputs * own.symbols, len(readout_set(own, bench).features)) for own in points}
     try:
-        require_size(protocol.inputs * protocol.symbols, features)
+        for steps, features in sizes:
+            require_size(steps, features)
     except InputError as error:
         cause = str(error).partition(";")[0]
         raise InputError(

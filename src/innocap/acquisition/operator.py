@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from innocap.capacity.intervals import quote
 from innocap.capacity.split import Split
+from innocap.config.units import brief
 from innocap.errors import InputError
 from innocap.progress import Progress
 
@@ -66,7 +67,7 @@ class Display(Operator):
         if not trials:
             return
         point = tuple(coords.values())
-        cells = [*(f"{value:g}" for value in point), str(trials)]
+        cells = [*map(brief, point), str(trials)]
         if split:
             cells += [quote(split.c_ip, split.c_ip_interval), quote(split.c_i, split.c_i_interval)]
         self._rows.pop(point, None)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Plan:
     """How one point is played."""
 
     index: int
-    coords: dict[str, float]
+    coords: dict[str, Any]
     """The swept values, in SI units."""
     protocol: Protocol
     bench: Bench
@@ -152,21 +153,21 @@ def sweep_peaks(plans: list[Plan]) -> Peaks:
     return Peaks(max(peaks.drive for peaks in each), max(peaks.noise for peaks in each))
 
 
-def coordinates(protocol: Protocol, bench: Bench) -> list[dict[str, float]]:
+def coordinates(protocol: Protocol, bench: Bench) -> list[dict[str, Any]]:
     """Each point's swept values in SI units."""
 
-    def number(key: str, value: object) -> float:
-        if not key.startswith(KNOB):
-            value = reduce(getattr, key.split("."), protocol.at({key: value}))
-        elif key in bench.knob_values:
+    def parsed(key: str, value: object) -> Any:
+        if not key.startswith(KNOB) and value is not None:
+            return protocol.swept_value(key, value)
+        if key in bench.knob_values and value is not None:
             value = bench.changed({key: value}).knob_values[key]
-        elif bench.circuit:
+        elif bench.circuit and value is not None:
             value = reduce(getattr, key.split("."), bench.changed({key: value}))
         if isinstance(value, bool) or not isinstance(value, int | float):
             raise InputError(f"sweep: {key} takes plain numbers, not {value!r}")
         return float(value)
 
-    axes = {key: [number(key, value) for value in values] for key, values in protocol.sweep.items()}
+    axes = {key: [parsed(key, value) for value in values] for key, values in protocol.sweep.items()}
     return protocol.model_copy(update={"sweep": axes}).grid()
 
 

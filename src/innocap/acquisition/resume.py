@@ -70,8 +70,9 @@ def require_same_draws(run: Run, protocol: Protocol) -> None:
         for point in run.points
         for row in point.rows("trial")
     )
+    crossed = protocol.noise.records or "noise.records" in protocol.sweep
     for key, needed, what in [
-        ("noise_draws", protocol.noise.records and run.committed, "its noise records"),
+        ("noise_draws", crossed and run.committed, "its noise records"),
         ("symbol_draws", symbols_lost, "its damaged symbols"),
     ]:
         if needed and then[key] != now[key]:

@@ -112,6 +112,7 @@ def finish(
         taps=trials.taps,
         cutoff=trials.cutoff,
         settings=trials.settings,
+        symbol_time=trials.sampling.symbol_time,
         inputs=len(trials.inputs),
         trials=max((sum(map(len, groups)) for groups in trials.inputs.values()), default=0),
         total_trials=len(trials.counted),

@@ -43,6 +43,10 @@ def _floor_matters(point: "PointResult") -> bool:
     return point.resolved_rank != point.rank or gain > point.split.half_width / 2
 
 
+def _carrier_is_swept(point: "PointResult") -> bool:
+    return "drive.carrier" in point.coords
+
+
 def _drifts(point: "PointResult") -> bool:
     return point.c_i_drift_free != point.c_i and any(f.code == "drift" for f in point.findings)
 
@@ -68,7 +72,7 @@ class PointResult:
 
     origin: Origin
     index: int
-    coords: dict[str, float]
+    coords: dict[str, Any]
     sampling: Sampling
     features: tuple[str, ...]
     taps: int
@@ -80,6 +84,8 @@ class PointResult:
     """The protocol's T."""
     measured_temperature: float | None = Column("T measured", ".4g").field()
     """T as it reached the circuit, when `innocap tune` has measured the noise gain."""
+    symbol_time: float | None = Column("symbol time (s)", ".6g", _carrier_is_swept).field()
+    """As it was played."""
     inputs: int = Column().field()
     trials: int = Column().field()
     """Of each input; of the fullest, if they differ."""

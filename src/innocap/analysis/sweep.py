@@ -10,16 +10,24 @@ from innocap.analysis.result import PointResult
 from innocap.capacity.arrays import Array
 from innocap.capacity.split import Split
 from innocap.capacity.tasks import TaskCapacities
+from innocap.config.units import brief
 from innocap.protocol import KNOB
 from innocap.theory import InflatedModel, fit_inflation
 
 TEMPERATURE, BETA = "noise.temperature", "circuit.beta"
+LAW, LAWS = "drive.law", ("binary", "gaussian", "uniform")
+"""The one swept key that is text, and its values in their order along an axis."""
 DEGREES = {1: "linear", 3: "cubic"}
 USED, LEFT_OUT = slice(0, None, 2), slice(1, None, 2)
 _NAMES = {
     TEMPERATURE: ("T", ""),
     BETA: ("\N{GREEK SMALL LETTER BETA}", "V\N{SUPERSCRIPT MINUS}\N{SUPERSCRIPT TWO}"),
     "drive.amplitude": ("amplitude", "V"),
+    "drive.symbol_time": ("symbol time", "s"),
+    "drive.carrier": ("carrier", "Hz"),
+    LAW: ("law", ""),
+    "readout.cutoff": ("cutoff", "Hz"),
+    "noise.rate": ("noise rate", "S/s"),
     "noise.density": ("noise density", "V/\N{SQUARE ROOT}Hz"),
     "circuit.resistance": ("R", "\N{GREEK CAPITAL LETTER OMEGA}"),
     "circuit.inductance": ("L", "H"),
@@ -37,15 +45,15 @@ def heading(key: str) -> str:
 def place(coords: Mapping[str, float]) -> str:
     """Such as "amplitude = 0.1 V, T = 2"."""
     named = ((*_NAMES.get(key, (key.removeprefix(KNOB), "")), v) for key, v in coords.items())
-    return ", ".join(f"{name} = {value:g} {unit}".rstrip() for name, unit, value in named)
+    return ", ".join(f"{name} = {brief(value)} {unit}".rstrip() for name, unit, value in named)
 
 
 def swept(points: Sequence[PointResult]) -> list[str]:
-    """The keys that take several values; the temperature first, or else the one with most."""
+    """The keys that take several values; the temperature first, or the number with most."""
     keys = dict.fromkeys(key for point in points for key in point.coords)
     counts = {key: len({point.coords.get(key) for point in points}) for key in keys}
     varied = [key for key in keys if counts[key] > 1]
-    return sorted(varied, key=lambda key: (key != TEMPERATURE, -counts[key]))
+    return sorted(varied, key=lambda key: (key != TEMPERATURE, key == LAW, -counts[key]))
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,8 @@ class Series:
 
     @property
     def x(self) -> Array:
-        return np.array([point.coords[self.key] for point in self.points], float)
+        values = [point.coords[self.key] for point in self.points]
+        return np.array([LAWS.index(v) for v in values] if self.key == LAW else values, float)
 
     @property
     def splits(self) -> list[Split]:

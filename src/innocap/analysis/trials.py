@@ -100,7 +100,7 @@ class Trials:
     codes: Callable[[int], Samples | None] | None = None
     """A row's raw (channels, samples), in the header's order. None if there are only readouts."""
     index: int = 0
-    coords: dict[str, float] = field(default_factory=dict)
+    coords: dict[str, Any] = field(default_factory=dict)
     cutoff: float | None = None
     """Of the I/Q low-pass, in hertz."""
     washout: int | None = None
@@ -133,7 +133,7 @@ class Trials:
             index=point.index,
             coords=point.coords,
             cutoff=stored.cutoff,
-            washout=header.protocol["washout"] if header.protocol else None,
+            washout=int((header.protocol | point.coords)["washout"]) if header.protocol else None,
             shared_clock=point.settings.get("shared_clock", on_one_card),
             settings=point.settings,
             notes=tuple(f"on import: {note}" for note in header.source.get("notes", ())),

@@ -77,6 +77,11 @@ Farads = Annotated[_Finite, Field(gt=0), unit("F")]
 Density = Annotated[_Finite, Field(ge=0), unit("V/sqrt(Hz)", "V/rtHz", "V/√Hz")]
 
 
+def brief(value: float | str) -> str:
+    """A swept value as tables give it. Counts and words stay whole."""
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
 def spell(value: float, name: str) -> str:
     """A quantity as messages give it: `spell(2e-3, "V")` is "2 mV"."""
     return str(Quantity(value, name).render(prec=5))

@@ -49,9 +49,12 @@ class Results:
 
         return pd.DataFrame(export.to_rows(self.points))
 
-    def to_xarray(self) -> "xr.Dataset":
-        """Results along the dimension `point`, with the swept values as its coordinates."""
-        return export.to_xarray(self.points)
+    def to_xarray(self, *, grid: bool = False) -> "xr.Dataset":
+        """Results along the dimension `point`, with the swept values as its coordinates.
+
+        With `grid`, each swept key is a dimension instead, and a point not yet taken is NaN.
+        """
+        return export.to_grid(self.points) if grid else export.to_xarray(self.points)
 
     def export(self, path: str | PathLike[str]) -> None:
         """Write a new .csv, .json or .nc file, as `innocap analyze --out` does."""

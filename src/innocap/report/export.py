@@ -70,6 +70,25 @@ def to_xarray(points: Sequence[PointResult]) -> "xr.Dataset":
     return dataset.set_coords(["run", *{key for point in points for key in point.coords}])
 
 
+def to_grid(points: Sequence[PointResult]) -> "xr.Dataset":
+    """With a dimension for each swept key, and for the run if there are several."""
+    dataset = to_xarray(points)
+    if not points:
+        return dataset
+    keys = list(points[0].coords)
+    if any(point.coords.keys() != set(keys) for point in points):
+        raise InputError("these runs sweep different keys, so they make no grid; leave grid out")
+    if len({point.origin for point in points}) > 1:
+        keys.insert(0, "run")
+    if len(set(zip(*(dataset[key].values for key in keys), strict=True))) < len(points) > 1:
+        raise InputError("two points have the same swept values, so there is no grid; leave it out")
+    if not keys:
+        return dataset.squeeze("point", drop=True)
+    if len(keys) == 1:
+        return dataset.swap_dims(point=keys[0]).drop_vars("point")
+    return dataset.drop_vars("point").set_index(point=keys).unstack("point").transpose(*keys, ...)
+
+
 def require_new(path: Path) -> None:
     """Refuse, before any work is done, a file that `write` could not make."""
     if path.suffix.lower() not in SUFFIXES:
@@ -145,7 +164,7 @@ def _row(point: PointResult) -> dict[str, Any]:
             put(share.name, share.value, share.interval)
     row["findings"] = " ".join(finding.code for finding in point.findings)
     row["notes"] = "; ".join(point.notes)
-    return row
+    return row | point.coords  # Swept inputs and trials are given as they were asked for.
 
 
 def _plain(value: Any) -> Any:

@@ -75,7 +75,7 @@ def render(
 
 def _row(point: PointResult, run: str, keys: list[str]) -> tables.Cells:
     cells = {"run": run} if run else {}
-    cells |= {heading(key): f"{point.coords[key]:g}" for key in keys if key in point.coords}
+    cells |= {heading(key): units.brief(point.coords[key]) for key in keys if key in point.coords}
     cells |= tables.split_cells(point)
     if point.tasks:
         cells["all tasks"] = quote(point.tasks.total, point.tasks.total_interval).split()[0]
@@ -151,26 +151,33 @@ def methods(run: Origin, points: list[PointResult]) -> str:
 
 
 def _acquisition(points: list[PointResult], protocol: Protocol, bench: Bench) -> Iterable[str]:
-    readout, sampling = points[0], points[0].sampling
+    samplings = [point.sampling for point in points]
     own = [protocol.at(point.coords) for point in points]
     kinds = {"rlc": "series RLC circuit", "duffing": "Duffing circuit"}
     circuit = kinds.get(
         bench.circuit.kind.removesuffix("-parts") if bench.circuit else "", "circuit"
     )
     amplitude = _span([each.drive.amplitude for each in own], "V")
-    law = "read from a file and scaled by {}" if protocol.drive.file else _LAWS[protocol.drive.law]
-    carrier = f" on a {_spell(sampling.carrier, 'Hz')} carrier" if sampling.carrier else ""
+    laws = " or ".join(dict.fromkeys(_LAWS[each.drive.law] for each in own))
+    law = "read from a file and scaled by {}" if protocol.drive.file else laws
+    carriers = [each.carrier for each in samplings if each.carrier]
+    carrier = f" on a {_span(carriers, 'Hz')} carrier" if carriers else ""
+    held = _span([each.symbol_time or 0 for each in samplings], "s")
+    washout = _span(each.washout for each in own)
     yield (
         f"{'A simulated' if bench.simulation else 'The'} {circuit} was driven with symbols "
-        f"{law.format(amplitude)}, each held for {_spell(sampling.symbol_time or 0, 's')}"
-        f"{carrier}; the first {protocol.washout:,} of every trial were discarded."
+        f"{law.replace('{}', amplitude)}, each held for {held}"
+        f"{carrier}; the first {washout} of every trial were discarded."
     )
     if any(each.noise.density * each.noise.temperature for each in own):
-        renewals = protocol.noise_values(sampling.samples_per_symbol)
-        rate = renewals / (sampling.symbol_time or protocol.drive.symbol_time)
+        rates = [
+            each.noise_values(played.samples_per_symbol)
+            / (played.symbol_time or each.drive.symbol_time)
+            for each, played in zip(own, samplings, strict=True)
+        ]
         density = _span([each.noise.density for each in own], "V/\N{SQUARE ROOT}Hz")
         yield (
-            f"Gaussian noise, renewed at {_spell(rate, 'S/s')}, was added to the drive with a "
+            f"Gaussian noise, renewed at {_span(rates, 'S/s')}, was added to the drive with a "
             f"one-sided density of {density} times \N{SQUARE ROOT}T, at a temperature T of "
             f"{_span([each.noise.temperature for each in own])}."
         )
@@ -179,12 +186,15 @@ def _acquisition(points: list[PointResult], protocol: Protocol, bench: Bench) ->
         yield f"By the measured gain of the noise path, T at the circuit was {ends}."
     for key in swept(points):
         values = sorted({point.coords[key] for point in points})
-        yield f"The values of {heading(key)} were {_listed(f'{value:g}' for value in values)}."
-    taps = "once" if readout.taps == 1 else f"at {readout.taps} instants"
-    low_pass = readout.cutoff and _spell(readout.cutoff, "Hz")
+        yield f"The values of {heading(key)} were {_listed(map(units.brief, values))}."
+    counts = [point.taps for point in points]
+    taps = "once" if max(counts) == 1 else f"at {_span(counts)} instants"
+    cutoffs = [point.cutoff for point in points if point.cutoff]
+    low_pass = cutoffs and _span(cutoffs, "Hz")
+    sampled = _span([each.rate or 0 for each in samplings], "S/s")
     demodulated = f", demodulated to I and Q through a causal {low_pass} low-pass filter"
     yield (
-        f"The response was sampled at {_spell(sampling.rate or 0, 'S/s')}, aligned to "
+        f"The response was sampled at {sampled}, aligned to "
         f"synchronisation marks on a reference channel{demodulated if low_pass else ''} and read "
         f"{taps} in each symbol."
     )
@@ -247,7 +257,8 @@ def _spell(value: float, unit: str) -> str:
 def _span(values: Iterable[float], unit: str = "") -> str:
     """Such as "2 mV", or "2 mV to 1 V"."""
     ends = sorted({min(values := list(values)), max(values)})
-    return " to ".join(_spell(end, unit) if unit else f"{end:,.10g}" for end in ends)
+    spelt = (_spell(end, unit) if unit else f"{end:,.10g}" for end in ends)
+    return " to ".join(dict.fromkeys(spelt))
 
 
 def _counted(counts: list[int], noun: str) -> str:

@@ -13,6 +13,7 @@ from innocap.analysis import sweep as sweeps
 from innocap.analysis.result import PointResult
 from innocap.analysis.sweep import DEGREES, LEFT_OUT, TEMPERATURE, USED, Holdout, Series
 from innocap.capacity.arrays import Array
+from innocap.config.units import brief
 from innocap.report.canvas import (
     BLUE,
     C_I,
@@ -70,6 +71,8 @@ def thinned(every: list[Series]) -> list[Series]:
 
 def sweep_axis(axes: Axes, key: str, x: Array) -> None:
     axes.set_xlabel("temperature T" if key == TEMPERATURE else plain(sweeps.heading(key)))
+    if key == sweeps.LAW:
+        axes.set_xticks(range(len(sweeps.LAWS)), sweeps.LAWS)
     if not _spans_decades(x):
         return
     if x.min() > 0:
@@ -208,9 +211,15 @@ def _map(
     axes.figure.colorbar(mesh, ax=axes)
     for axis, ticks, key in (axes.yaxis, ys, keys[0]), (axes.xaxis, xs, keys[1]):
         every = -(-len(ticks) // 6)
-        axis.set_ticks(range(0, len(ticks), every), [f"{tick:.3g}" for tick in ticks[::every]])
+        axis.set_ticks(range(0, len(ticks), every), _tick_labels(ticks[::every].tolist()))
         axis.set_label_text(plain(sweeps.heading(key)))
     axes.set_title(title)
+
+
+def _tick_labels(ticks: list[float | str]) -> list[str]:
+    """In three digits, unless it takes more to tell them apart."""
+    short = [f"{tick:.3g}" if isinstance(tick, float) else str(tick) for tick in ticks]
+    return short if len(set(short)) == len(short) else list(map(brief, ticks))
 
 
 def fit(points: list[PointResult]) -> Plot | None:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from innocap.analysis.result import BREAKDOWNS, FIELDS, PointResult, Share
 from innocap.analysis.trials import Origin
 from innocap.capacity.intervals import decimals, quote
+from innocap.config.units import brief
 
 Cells: TypeAlias = dict[str, str]
 
@@ -77,7 +78,7 @@ def _cells(shares: list[Share]) -> Cells:
 
 
 def _label(point: PointResult, run: str) -> Cells:
-    swept = {key: f"{value:g}" for key, value in point.coords.items()}
+    swept = {key: brief(value) for key, value in point.coords.items()}
     return {"run": run} | swept if run else swept
 
 
