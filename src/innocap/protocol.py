@@ -13,7 +13,17 @@ from pydantic import Field, field_validator, model_validator
 from innocap import config
 from innocap.config import Section
 from innocap.config.files import keys, suggest
-from innocap.config.units import Count, Density, Hertz, Number, Rate, Seconds, Volts, spell
+from innocap.config.units import (
+    Count,
+    Density,
+    Hertz,
+    Number,
+    Rate,
+    Seconds,
+    SignedVolts,
+    Volts,
+    spell,
+)
 from innocap.defaults import default_cutoff
 from innocap.errors import InputError
 
@@ -36,6 +46,8 @@ class Drive(Section):
     symbol_time: Annotated[Seconds, Field(gt=0)]
     amplitude: Annotated[Volts, Field(gt=0)]
     """Volts for a symbol of 1: the peak of uniform and binary symbols, the rms of Gaussian."""
+    offset: SignedVolts = 0.0
+    """A bias under the symbols, from the start of the wash-out to the last of them."""
     law: Literal["uniform", "gaussian", "binary"] = "uniform"
     file: Path | None = None
     """Symbols to play in place of random ones: one column of numbers, cut into inputs."""

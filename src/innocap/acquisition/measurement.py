@@ -153,7 +153,10 @@ def _tags(protocol: Protocol, bench: Bench, run: Run) -> Iterator[int]:
     if not bench.simulation:
         return fresh_tags()
     records = sum(len(point.records) for point in run.points)
-    return fresh_tags(zlib.crc32(f"{protocol.model_dump_json()} {records}".encode()))
+    text = protocol.model_dump_json(
+        exclude=None if protocol.drive.offset else {"drive": {"offset"}}
+    )
+    return fresh_tags(zlib.crc32(f"{text} {records}".encode()))
 
 
 def _header(protocol: Protocol, bench: Bench) -> Header:

@@ -183,6 +183,11 @@ def make_plans(
     for index, coords in enumerate(coordinates(protocol, bench)):
         own, turned = protocol.at(coords), _turned(bench, _knobs(coords))
         _check_washout(own)
+        if own.drive.offset and limits.lowest:
+            raise InputError(
+                "these outputs are AC-coupled, so they cannot hold drive.offset; remove it, and "
+                "add the bias after them, as a knob"
+            )
         then = begun[index] if index < len(begun) else None
         if then and then.samples_per_symbol and then.symbol_time:
             per_symbol, rate = then.samples_per_symbol, then.samples_per_symbol / then.symbol_time

@@ -8,7 +8,7 @@ from innocap.bench.circuit import Circuit
 from innocap.config.units import spell
 from innocap.errors import InputError
 
-_REMEDY = "lower drive.amplitude, noise.density, noise.temperature or noise.rate"
+_REMEDY = "lower drive.amplitude, drive.offset, noise.density, noise.temperature or noise.rate"
 _FULL_SWING = 2.0
 """A step from -V to +V drives 2 V / R into a capacitor, the most that a series RLC can draw."""
 _ROOM_FOR_ROUNDING = 0.998
@@ -17,7 +17,7 @@ _ROOM_FOR_ROUNDING = 0.998
 
 @dataclass(frozen=True)
 class Peaks:
-    """The largest volts of the drive and of the noise, at the circuit's source."""
+    """The largest volts of the drive (offset included) and the noise, at the circuit's source."""
 
     drive: float
     noise: float = 0.0

@@ -92,7 +92,7 @@ class Stimulus:
     @property
     def peaks(self) -> Peaks:
         drive = self.protocol.drive.amplitude * self._largest_symbol
-        return Peaks(drive, GAUSSIAN_PEAK * self._noise_rms)
+        return Peaks(drive + abs(self.protocol.drive.offset), GAUSSIAN_PEAK * self._noise_rms)
 
     def _rng(self, stream: int, *indices: int) -> np.random.Generator:
         key = (self.point, stream, *indices)
@@ -127,6 +127,8 @@ class Stimulus:
             symbols[: self.protocol.washout] = record.repeat * np.abs(symbols).max()
         shape = drive.amplitude * symbol_shape(self.samples_per_symbol, drive.cycles)
         volts = np.outer(symbols.astype(np.float32), shape.astype(np.float32)).ravel()
+        if drive.offset and record.kind != "floor":
+            volts += np.float32(drive.offset)
         if record.kind in ("floor", "lead_in") or not self._noise_rms:
             return volts, None
         if record.kind == "pilot":

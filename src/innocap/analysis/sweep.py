@@ -23,6 +23,7 @@ _NAMES = {
     TEMPERATURE: ("T", ""),
     BETA: ("\N{GREEK SMALL LETTER BETA}", "V\N{SUPERSCRIPT MINUS}\N{SUPERSCRIPT TWO}"),
     "drive.amplitude": ("amplitude", "V"),
+    "drive.offset": ("offset", "V"),
     "drive.symbol_time": ("symbol time", "s"),
     "drive.carrier": ("carrier", "Hz"),
     LAW: ("law", ""),

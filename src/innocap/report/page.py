@@ -169,6 +169,8 @@ def _acquisition(points: list[PointResult], protocol: Protocol, bench: Bench) ->
         f"{law.replace('{}', amplitude)}, each held for {held}"
         f"{carrier}; the first {washout} of every trial were discarded."
     )
+    if any(offsets := [each.drive.offset for each in own]):
+        yield f"A bias of {_span(offsets, 'V')} was added to the drive throughout each trial."
     if any(each.noise.density * each.noise.temperature for each in own):
         rates = [
             each.noise_values(played.samples_per_symbol)
