@@ -255,14 +255,16 @@ class _Fit:
         sample, drift = self._sample / unit, self.sweeps * self.spacing / used.size
         # The symbols' own edges may all lie at one phase, however many the holds' edges have.
         widest = 1 if self.sharp and self.spacing else self.spacing
+        # A load can delay a smooth waveform, but not an edge.
+        abrupt = self.sharp and median(sums.ss[used] / sums.xx[used]) > _ABRUPT
+        if abrupt:  # Within a weak symbol on a carrier, a block may hold no edge at all.
+            used = used & (sums.ss > _ABRUPT * sums.xx)
         if np.ptp(sums.delays[used]) < _SLIP * sample / 2:
             return False
         first, rise = replace(sums, ss=sums.ss * used).line()
         delays = (sums.delays - first - rise * (np.arange(used.size) + 0.5) / used.size)[used]
         weights = sums.ss[used]
         variances = 2 * self._noise / weights
-        # A load can delay a smooth waveform, but not an edge.
-        abrupt = self.sharp and median(weights / sums.xx[used]) > _ABRUPT
         if not abrupt or self.timing.pace < 1:
             variances = np.maximum(variances, _errors(delays, weights) ** 2)
         terms = weights, weights * delays, weights**2 * variances, sums.es_squared[used]
