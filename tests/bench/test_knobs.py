@@ -78,7 +78,9 @@ def test_a_signal_and_a_rig_that_cannot_be_made_safe_still_end_safe(real, monkey
 
 def test_refusals_and_dry_runs_touch_nothing(real, tmp_path):
     bench, supply = real
-    rehearse(*load("rlc-quick", bench, SMALL | SWEEP))
+    slow = {"knobs.bias.rate": "100 mV/s", "knobs.bias.settle": 2}
+    quick, ramped = (rehearse(*load("rlc-quick", bench, SMALL | SWEEP | how)) for how in ({}, slow))
+    assert ramped.seconds - quick.seconds == pytest.approx(2 * 1.75 / 0.1 + 3 * 2)
     with pytest.raises(InputError, match="6 V is outside the knob's bounds, 0 V to 5 V"):
         measured(tmp_path / "run", bench=bench, overrides={"sweep.circuit.bias": [1, 6]})
     address = bench.knobs["bias"].address
@@ -119,6 +121,8 @@ def test_a_function_is_run_only_to_measure(tmp_path):
     assert not log.exists()
     measured(tmp_path / "run", bench=bench, overrides=changes)
     assert [float(text) for text in log.read_text().split()] == [0, 500, 500, 60, 200, 500]
+    with connect(load_bench(bench)):
+        assert log.read_text().split()[5:] == ["500.0", "500.0", "500.0", "50.0"]
     log.unlink()
     results = innocap.analyze(tmp_path / "run")
     assert "200 ohm" in results.write_report(tmp_path / "page.html").read_text("utf-8")

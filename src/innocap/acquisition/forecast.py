@@ -11,6 +11,7 @@ from innocap.acquisition.safety import WorstCase
 from innocap.bench import Cost, Request, Rig
 from innocap.config.units import spell
 from innocap.progress import duration
+from innocap.protocol import KNOB
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def forecast(plans: list[Plan], rig: Rig, worst: list[WorstCase]) -> Forecast:
     ]
     pilots = 0 if plans[0].bench.digitiser.range else 1
     turns = sum(a.knobs != b.knobs for a, b in itertools.pairwise(plans))
-    before = first.setup + (pilots + turns) * first.ranging
+    before = first.setup + (pilots + turns) * first.ranging + _knob_seconds(plans)
     if pilots:
         strongest = replace(plans[0].request, peaks=sweep_peaks(plans).at_outputs(plans[0].bench))
         before += playing_time(cost, strongest, 1, starts)
@@ -109,3 +110,13 @@ def forecast(plans: list[Plan], rig: Rig, worst: list[WorstCase]) -> Forecast:
         generator_rate=max(plan.rate for plan in plans),
         digitiser_rate=max(plan.sampling.rate or 0 for plan in plans),
     )
+
+
+def _knob_seconds(plans: list[Plan]) -> float:
+    """Of the knobs that set themselves. An interleaved sweep is gone through once an input."""
+    bench, protocol = plans[0].bench, plans[0].protocol
+    rounds, held, seconds = protocol.inputs if protocol.interleave else 1, bench.knob_values, 0.0
+    for name, table in bench.knobs.items():
+        values = [plan.knobs.get(KNOB + name, held[KNOB + name]) for plan in plans]
+        seconds += table.seconds(values * rounds)
+    return seconds

@@ -1,13 +1,17 @@
 """Knobs that set themselves: a [knobs.NAME] table, and the ramps and checks common to all."""
 
+import itertools
 import math
 import pkgutil
 import runpy
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from operator import attrgetter
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Any, Protocol, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -85,6 +89,12 @@ class KnobTable(Section):
         """A value as users write it, such as "2 mV", as a number."""
         return _parsed(given, self.unit)
 
+    def seconds(self, values: Iterable[float]) -> float:
+        """Of ramps and settling: from the safe value, through these in turn, and back."""
+        stops = [self.safe, *(value for value, _ in itertools.groupby(values)), self.safe]
+        distance = sum(abs(after - before) for before, after in itertools.pairwise(stops))
+        return distance / (self.rate or math.inf) + self.settle * (len(stops) - 1)
+
     def spelt(self, value: float) -> str:
         return f"{value:.10g} {self.unit}".rstrip()
 
@@ -133,11 +143,8 @@ class FunctionDial:
         source, _, path = name.rpartition(":")
         try:
             if source.endswith(".py"):
-                first, *attributes = path.split(".")
-                self._names = runpy.run_path(source)
-                self._function = self._names[first]
-                for attribute in attributes:
-                    self._function = getattr(self._function, attribute)
+                file = Path(source).resolve()
+                self._function = attrgetter(path)(_module(file, file.read_bytes()))
             else:
                 self._function = pkgutil.resolve_name(name)
         except Exception as error:
@@ -159,6 +166,12 @@ class FunctionDial:
 
     def set_up(self) -> None:
         pass
+
+
+@cache
+def _module(file: Path, contents: bytes) -> SimpleNamespace:
+    """Run once in a process unless it is edited, since it may open an instrument."""
+    return SimpleNamespace(**runpy.run_path(str(file)))
 
 
 class RampedKnob:
