@@ -72,7 +72,8 @@ def thinned(every: list[Series]) -> list[Series]:
 def sweep_axis(axes: Axes, key: str, x: Array) -> None:
     axes.set_xlabel("temperature T" if key == TEMPERATURE else plain(sweeps.heading(key)))
     if key == sweeps.LAW:
-        axes.set_xticks(range(len(sweeps.LAWS)), sweeps.LAWS)
+        places = np.unique(x)
+        axes.set_xticks(places, [sweeps.LAWS[int(place)] for place in places])
     if not _spans_decades(x):
         return
     if x.min() > 0:
