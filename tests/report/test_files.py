@@ -2,6 +2,7 @@
 
 import signal
 from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -24,7 +25,9 @@ def full_disk():
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
     try:
-        yield
+        # A module that is first imported now would leave a cut-off .pyc in the environment.
+        with mock.patch("sys.dont_write_bytecode", True):
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
