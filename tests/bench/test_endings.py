@@ -148,7 +148,9 @@ def test_windows_waits_for_the_outputs_to_go_off(log, ctrl_c, monkeypatch, event
     registering, send = close_the_console(event)
     monkeypatch.setattr("innocap.bench.windows._kernel.SetConsoleCtrlHandler", registering)
     at_the_end = []
-    system = threading.Thread(target=lambda: (send(), at_the_end.extend(log)), daemon=True)
+    # It begins late, since an interrupt inside `start` would break the thread's own lock.
+    system = threading.Timer(0.5, lambda: (send(), at_the_end.extend(log)))
+    system.daemon = True
     with pytest.raises(KeyboardInterrupt), connect(load_bench("sim-rlc-direct")):
         log[:] = ["on"]
         system.start()
