@@ -298,8 +298,9 @@ def _unpacked(values: Array, attributes: Mapping[str, Any]) -> Array:
 def _leaves(name: str, value: Any, attributes: Mapping[str, Any]) -> Iterator[Item]:
     """The plain arrays inside structures, records and cell arrays, named by their paths."""
     if type(value).__name__ == "MatlabOpaque":
-        variable, _, kind, *_ = (_text(f) if np.size(f) == 1 else "" for f in value.flat[0])
-        name, value = variable or name, _MatlabObject(kind)
+        # Older SciPy gives the variable's name here, ahead of the system, the class and the data.
+        *variable, _, kind, _ = (_text(f) if np.size(f) == 1 else "" for f in value.flat[0])
+        name, value = "".join(variable) or name, _MatlabObject(kind)
     elif isinstance(value, np.ndarray) and value.dtype.names:
         value = {field: value[field] for field in value.dtype.names}
     elif isinstance(value, list) or (_is_cell_array(value)):
