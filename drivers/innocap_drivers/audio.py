@@ -90,7 +90,7 @@ class SoundCard:
             raise InputError(f"the output would reach {largest:g} V, and {most:g} V was checked")
         frames = np.zeros((len(wave) + round(_TAIL * self._rate), self._outputs), np.int32)
         per_volt = 256 * (_FULL_CODE - 1) / bench.generator.full_scale
-        frames[: len(wave), bench.generator.drive - 1] = np.rint(wave * per_volt)
+        frames[: len(wave), bench.drives[0] - 1] = np.rint(wave * per_volt)
         codes = self._exchange(frames).T[[channel - 1 for channel in bench.channels]] >> 8
         scaling = np.tile([0.0, self._input_scale / _FULL_CODE], (len(codes), 1))
         skews = (0.0, *[bench.digitiser.skew / self._rate] * len(bench.digitiser.readout))
@@ -105,7 +105,7 @@ class SoundCard:
     @property
     def _outputs(self) -> int:
         """A stream of one channel would be played on both."""
-        return int(min(max(2, self._bench.generator.drive), self._output["max_output_channels"]))
+        return int(min(max(2, self._bench.drives[0]), self._output["max_output_channels"]))
 
     def _exchange(self, frames: NDArray[np.int32]) -> NDArray[np.int32]:
         """Play (frames, outputs), and record as many (frames, inputs)."""

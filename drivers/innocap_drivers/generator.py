@@ -24,6 +24,8 @@ class Capability:
     """Open-circuit, plus or minus."""
     reach: Callable[[float], float] = float
     """As `Limits.reach`."""
+    in_step: bool = False
+    """As `Limits.in_step`."""
 
 
 class Generator(Instrument, ABC):

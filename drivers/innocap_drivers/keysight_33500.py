@@ -31,7 +31,7 @@ class Keysight33500(Generator):
         memory = 1e6 * (4 if self.model[2] == "6" else 1) * (16 if "MEM" in options else 1)
         samples = int((memory - 2 * _REST) / (1 + _REST_SHARE))
         # Each upload ends with both extremes of the amplitude, however small the waveform is.
-        return Capability(62.5e6, samples, 10.0, reach=full_scale)
+        return Capability(62.5e6, samples, 10.0, reach=full_scale, in_step=True)
 
     def configure(self, request: Request) -> float:
         self.reset_once()
@@ -59,7 +59,7 @@ class Keysight33500(Generator):
             self.put(f"TRIG{n}:SOUR", "BUS")
             self._rest(n)
         if self.outputs > 1:
-            self.put("OUTP:TRIG:SOUR", f"CH{self.bench.generator.drive}")
+            self.put("OUTP:TRIG:SOUR", f"CH{self.bench.drives[0]}")
         self.put("OUTP:TRIG:SLOP", "POS")
         self.put("OUTP:TRIG", "ON")
         self._check("its set-up")
@@ -68,7 +68,7 @@ class Keysight33500(Generator):
     def load(self, volts: NDArray[np.float32]) -> None:
         self.link.write("*CLS;:ABOR")
         for row, (n, peak) in enumerate(self._peaks.items()):
-            # The drive's burst sends the trigger, so only the noise output may rest.
+            # The first drive's burst sends the trigger, so only the other output may rest.
             if row and not volts[row].any():
                 self._rest(n)
                 continue

@@ -107,6 +107,7 @@ class Pair:
             reach=capability.reach,
             range=scope.scales[1] * scope.divisions,
             cost=self._cost,
+            in_step=capability.in_step,
         )
 
     def configure(self, request: Request) -> Settings:

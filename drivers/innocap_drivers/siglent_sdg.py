@@ -63,12 +63,12 @@ class SiglentSdg(Generator):
             self._made[f"C{n}:OUTP"]["OUTP"] = "OFF"
             self._expect(f"C{n}:BTWV", STATE="OFF")
             self._rate = self._play(n, _SILENCE, request.rate, full_scale(0))
-        self._hold_samples(self.bench.generator.drive)
+        self._hold_samples(self.bench.drives[0])
         return self._rate
 
     def load(self, volts: NDArray[np.float32]) -> None:
         codes = to_codes(self._weights @ volts, self._peak / FULL_SCALE)
-        rate = self._play(self.bench.generator.drive, codes, self._rate, self._peak)
+        rate = self._play(self.bench.drives[0], codes, self._rate, self._peak)
         if rate != self._rate:
             raise self.refusal(f"moved its rate from {self._rate:g} to {rate:g} S/s")
 

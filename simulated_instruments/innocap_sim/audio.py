@@ -72,7 +72,8 @@ class Card:
         coupling, band = self._out
         pulses = np.zeros((1, played.shape[1] * _OVERSAMPLING))
         pulses[:, ::_OVERSAMPLING] = coupling(_OUTPUT_VOLTS * played[:1])
-        source = (bench.network.drive_gain * band(pulses)).astype(np.float32)
+        source = np.zeros((len(circuit.input_nodes), pulses.shape[1]), np.float32)
+        source[:1] = bench.network.drive_gain * band(pulses)
         rate = self._rate * _OVERSAMPLING
         motion = circuit.simulate(
             Stretch(source, rate, bench.network.source_resistance), self._state

@@ -28,7 +28,7 @@ _served: dict[str, Table] = {}
 class DirectRig:
     """An ideal generator, and a 16-bit digitiser with one code rms of noise and its own clock."""
 
-    limits = Limits(rate=100e6, samples=2**24, volts=10.0, record=2**25)
+    limits = Limits(rate=100e6, samples=2**24, volts=10.0, record=2**25, in_step=True)
 
     def __init__(self, table: Table) -> None:
         self._table = table

@@ -77,7 +77,8 @@ class Table:
         checksum = int(source.view(np.uint32).sum(dtype=np.uint32))
         self._noise = np.random.default_rng([int(self._noise.integers(2**63)), checksum])
         struck = [fault for fault in _GLITCHES if self.strikes(fault)]
-        glitches = [Glitch(fault, self._faults.uniform(0, len(source) / rate)) for fault in struck]
+        seconds = source.shape[1] / rate
+        glitches = [Glitch(fault, self._faults.uniform(0, seconds)) for fault in struck]
         if self.simulation.faulty_side == "generator":
             while glitches:
                 glitches.pop().strike(source, 0.0, 1 / rate)
@@ -108,14 +109,16 @@ class Table:
         return codes.reshape(np.shape(volts))
 
     def _summed(self, outputs: Mapping[int, NDArray[np.floating]]) -> Samples:
-        """The source that the summing network makes. Outputs that are not wired add nothing."""
-        network, flaws = self.bench.network, self.simulation
+        """The (drives, samples) sources that the network makes. Unwired outputs add nothing."""
+        network, flaws, drives = self.bench.network, self.simulation, self.bench.drives
         gains = {"drive": network.drive_gain, "noise": flaws.noise_gain or network.noise_gain}
-        source = np.zeros(max([1, *map(len, outputs.values())]), np.float32)
-        for output, (name, gain) in zip(self.bench.outputs, gains.items(), strict=False):
+        source = np.zeros((len(drives), max([1, *map(len, outputs.values())])), np.float32)
+        for output in self.bench.outputs:
             if output in outputs:
-                gain *= _loading(self.bench) * (-1 if flaws.inverted == name else 1)
-                source[: len(outputs[output])] += gain * outputs[output]
+                name, row = ("drive", drives.index(output)) if output in drives else ("noise", 0)
+                sign = -1 if flaws.inverted == name and row == 0 else 1
+                gain = gains[name] * _loading(self.bench) * sign
+                source[row, : len(outputs[output])] += gain * outputs[output]
         if not np.isfinite(source).all():
             raise InputError("the waveform holds NaN or infinity, which no generator can play")
         return source
@@ -154,7 +157,7 @@ class Voltages:
     @property
     def _seconds(self) -> float:
         """It lasts until its upload or its last record ends, whichever is later."""
-        return max(len(self._source), self._reached) / self._rate
+        return max(self._source.shape[1], self._reached) / self._rate
 
     def record(
         self,
@@ -192,16 +195,16 @@ class Voltages:
     def _simulate(self, until: float) -> None:
         """Take the circuit on to `until` seconds, and to the upload's end at least."""
         first, source = self._reached, self._source
-        end = max(len(source), math.ceil(until * self._rate - EDGE))
+        end = max(source.shape[1], math.ceil(until * self._rate - EDGE))
         if end <= first:
             return
         check_length(end - first)
         sources = np.zeros((len(self._circuit.input_nodes), end - first), np.float32)
-        played, past = sources[0, max(-first, 0) :], max(first, 0)
+        played, past = sources[: len(source), max(-first, 0) :], max(first, 0)
         if self._loop:
-            played[:] = np.resize(np.roll(source, -past), len(played))
+            played[:] = [np.resize(np.roll(row, -past), played.shape[1]) for row in source]
         elif not past:
-            played[: len(source)] = source
+            played[:, : source.shape[1]] = source
         drift = self._flaws.resonance_drift
         before, after = (1 + drift * (self._age + n / self._rate) for n in (first, end))
         stretch = Stretch(

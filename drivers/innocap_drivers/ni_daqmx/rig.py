@@ -50,6 +50,7 @@ class DaqRig:
             current=card.current,
             range=card.input_ranges[-1],
             cost=_cost,
+            in_step=True,
         )
         # Some cards cannot be asked for this name.
         self._clock = f"/{card.outputs[0].strip('/').rpartition('/')[0]}/ao/SampleClock"

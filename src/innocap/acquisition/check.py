@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from innocap.acquisition.playback import Body, Player
-from innocap.acquisition.probe import Verdict, fastest_rate, probe_player
+from innocap.acquisition.probe import Verdict, fastest_rate, probe_player, require_one_drive
 from innocap.acquisition.safety import Peaks, safe_volts
 from innocap.acquisition.sound_card import leak_verdict, tone_verdicts
 from innocap.acquisition.traces import Trace
@@ -64,6 +64,7 @@ def check(bench: Bench) -> Checkup:
 
     A simulated bench unplugs its own.
     """
+    require_one_drive(bench, "check")
     if bench.simulation:
         bench = bench.changed({"circuit.kind": "open"})
     sound_card = bench.driver == "audio"

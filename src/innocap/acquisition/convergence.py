@@ -52,11 +52,13 @@ def _capacities(plan: Plan, refine: int) -> Array:
     trials = []
     for repeat in range(2):
         drive, noise = stimulus.body(Record("trial", repeat=repeat, noise_record=repeat))
-        sources = np.zeros((len(circuit.input_nodes), len(drive)), np.float32)
-        sources[0] = drive if noise is None else drive + noise
+        sources = np.zeros((len(circuit.input_nodes), drive.shape[-1]), np.float32)
+        sources[: stimulus.drives] = drive
+        if noise is not None:
+            sources[0] += noise
         stretch = Stretch(sources, plan.rate, bench.network.source_resistance, refine=refine)
         motion = circuit.simulate(stretch, None)
-        volts = np.empty((len(outputs), _READ_PER_SAMPLE * len(drive) + 1), np.float32)
+        volts = np.empty((len(outputs), _READ_PER_SAMPLE * drive.shape[-1] + 1), np.float32)
         for output, row in zip(outputs, volts, strict=True):
             motion.sample(circuit.output_nodes[output], 0.0, 1 / rate, row)
         steps = readouts(

@@ -162,7 +162,7 @@ def _tags(protocol: Protocol, bench: Bench, run: Run) -> Iterator[int]:
 def _header(protocol: Protocol, bench: Bench) -> Header:
     names = channel_names(bench)
     source = draw_checksums()
-    if (symbols := file_symbols(protocol)) is not None:
+    if (symbols := file_symbols(protocol, len(bench.drives))) is not None:
         source["symbols_crc32"] = zlib.crc32(symbols.tobytes())
     return Header(
         channels=names,

@@ -119,7 +119,7 @@ class Plan:
         features = len(readout_set(protocol, self.bench).features)
         record = 2 * codes + 4 * protocol.symbols * features
         records = self.trials() + len(_controls(protocol))
-        return int(records * record + 8 * protocol.inputs * protocol.symbols)
+        return int(records * record + 8 * protocol.inputs * protocol.symbols * self.stimulus.drives)
 
     @property
     def sampling(self) -> Sampling:
@@ -178,7 +178,7 @@ def make_plans(
 
     The first points keep the rates with which they were `begun`, in a run that is resumed.
     """
-    from_file, plans = file_symbols(protocol), []
+    from_file, plans = file_symbols(protocol, len(bench.drives)), []
     batches: dict[object, int] = {}
     for index, coords in enumerate(coordinates(protocol, bench)):
         own, turned = protocol.at(coords), _turned(bench, _knobs(coords))
@@ -197,7 +197,7 @@ def make_plans(
         frame, room = frame_of(own, bench, limits, per_symbol)
         if 2 * frame.samples <= room:
             frame = _off_the_mains(frame, rate)
-        stimulus = Stimulus(own, index, from_file, per_symbol, rate)
+        stimulus = Stimulus(own, index, from_file, per_symbol, rate, len(bench.drives))
         plan = Plan(index, coords, own, turned, stimulus, digitiser_rate, frame, batch=1)
         if plan.layout not in batches:
             batches[plan.layout] = _best_batch(plan, limits, room, then.rate if then else None)

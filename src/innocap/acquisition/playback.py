@@ -27,7 +27,10 @@ _NARROWEST_RANGE = 0.01
 
 Result = TypeVar("Result")
 Body = tuple[Array, Array | None]
-"""One trial's drive and noise, (frame.body,) volts each, at the circuit's source."""
+"""One trial's drive and noise, (frame.body,) volts each, at the circuit's source.
+
+Several drives are (drives, frame.body). The noise joins the first.
+"""
 
 
 def fresh_tags(serial: int | None = None) -> Iterator[int]:
@@ -96,20 +99,21 @@ class Player:
 
     def play(self, bodies: Sequence[Body]) -> Upload:
         """Play up to `count` trials in one upload."""
-        network, frame = self.bench.network, self.frame
+        bench, frame = self.bench, self.frame
+        noise_row = 0 if bench.generator.noise is None else -1
         start = start_method(self.rig)
         count = len(bodies) if start else self._count
-        volts = np.zeros((len(self.bench.outputs), count, frame.samples), np.float32)
+        volts = np.zeros((len(bench.outputs), count, frame.samples), np.float32)
         body = volts[:, :, frame.body_start :][:, :, : frame.body]
         tags = list(itertools.islice(self._tags, len(bodies)))
         for slot, (drive, noise) in enumerate(bodies):
             _within(drive, self.peaks.drive)
-            body[0, slot] = drive
+            body[: len(bench.drives), slot] = drive
             if noise is not None:
                 _within(noise, self.peaks.noise)
-                body[-1, slot] += noise
+                body[noise_row, slot] += noise
             frame.stamp(volts[0, slot], tags[slot], self.peaks.mark)
-        gains = np.array([network.drive_gain, network.noise_gain][: len(volts)], np.float32)
+        gains = np.array(bench.output_gains, np.float32)
         outputs = volts.reshape(len(volts), -1) / gains[:, None]
         began = time.time()
         recording: Future[Capture] = Future()
@@ -131,6 +135,7 @@ class Player:
             settings=self.settings,
             shared_clock=self.limits.shared_clock,
             can_widen=(False, *(volts < self.limits.range for volts in self.ranges[1:])),
+            drives=len(bench.drives),
         )
 
     def once(
@@ -150,7 +155,9 @@ class Player:
     def first_ranges(self) -> list[float]:
         """The bench file's range, or a guess for the first pilot to correct."""
         digitiser, source = self.bench.digitiser, self.peaks.total
-        return [1.25 * source] + [digitiser.range or 4 * source] * len(digitiser.readout)
+        # Between equal source resistances, a passive circuit passes half a drive's volts at most.
+        reference = source + (len(self.bench.drives) - 1) * self.peaks.drive / 2
+        return [1.25 * reference] + [digitiser.range or 4 * source] * len(digitiser.readout)
 
     def widened(self, clipped: Sequence[float], factor: float = 2.0) -> list[float]:
         """The ranges, with those of the readout channels that clipped widened if they can be."""

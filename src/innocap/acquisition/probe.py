@@ -13,7 +13,7 @@ from innocap.acquisition.safety import Peaks
 from innocap.acquisition.traces import Trace
 from innocap.bench import Bench, Rig
 from innocap.config.units import spell
-from innocap.errors import InstrumentError
+from innocap.errors import InputError, InstrumentError
 from innocap.signals.fir import Array
 from innocap.signals.interpolation import resample
 from innocap.signals.sync import Frame
@@ -39,6 +39,15 @@ class Verdict:
     """Seen over played, +1 or -1, seconds, a ratio, or volts rms."""
     reading: str
     remedy: str = ""
+
+
+def require_one_drive(bench: Bench, command: str) -> None:
+    """Refuse several drives: the reference channel shows only the first."""
+    if len(bench.drives) > 1:
+        raise InputError(
+            f"{command} takes one drive at a time; add --set generator.drive={bench.drives[0]}, "
+            "and for another drive give its output and move the reference channel to it"
+        )
 
 
 def fastest_rate(bench: Bench, rig: Rig) -> float:

@@ -17,7 +17,7 @@ _ROOM_FOR_ROUNDING = 0.998
 
 @dataclass(frozen=True)
 class Peaks:
-    """The largest volts of the drive (offset included) and the noise, at the circuit's source."""
+    """The largest volts of any drive (offset included) and the noise, at the circuit's source."""
 
     drive: float
     noise: float = 0.0
@@ -33,10 +33,10 @@ class Peaks:
 
     def at_outputs(self, bench: Bench) -> tuple[float, ...]:
         """Open-circuit volts at each of `Bench.outputs`."""
-        network = bench.network
-        if bench.generator.noise is None:
-            return (self.total / network.drive_gain,)
-        return self.mark / network.drive_gain, self.noise / network.noise_gain
+        others = [self.drive] * (len(bench.drives) - 1)
+        summed_in = bench.generator.noise is None
+        peaks = [self.total, *others] if summed_in else [self.mark, *others, self.noise]
+        return tuple(peak / gain for peak, gain in zip(peaks, bench.output_gains, strict=True))
 
 
 @dataclass(frozen=True)
@@ -44,19 +44,18 @@ class WorstCase:
     """The most that any waveform within some peaks can do to the circuit."""
 
     voltage: float
-    """At its source."""
+    """At any of its sources."""
     current: float
+    """Into any of its inputs."""
     readout: float | None
     """Volts, by the linear part of the circuit; None if the bench does not describe one."""
 
 
 def worst_case(bench: Bench, limits: Limits, peaks: Peaks) -> WorstCase:
-    network = bench.network
-    gains = (network.drive_gain, network.noise_gain * _noise_excess(bench))
+    gains = bench.output_gains
+    gains[-1] *= _noise_excess(bench)
     # An output may play its whole amplitude, rounded up, though never while the other plays.
-    alone = [
-        limits.reach(v) * gain for v, gain in zip(peaks.at_outputs(bench), gains, strict=False)
-    ]
+    alone = [limits.reach(v) * gain for v, gain in zip(peaks.at_outputs(bench), gains, strict=True)]
     volts = max(peaks.drive + peaks.noise * _noise_excess(bench), *alone)
     amperes, readout = _per_volt(bench)
     return WorstCase(volts, volts * amperes, None if readout is None else volts * readout)
@@ -71,12 +70,13 @@ def _noise_excess(bench: Bench) -> float:
 
 
 def _per_volt(bench: Bench) -> tuple[float, float | None]:
-    """The most amperes, and the most volts on the readout, for a source that peaks at 1 V."""
+    """The most amperes, and the most volts on the readout, for sources that peak at 1 V."""
     network = bench.network
     steady = 1 / (network.source_resistance + network.load_resistance)
     if bench.circuit and (gains := _peak_gains(bench.circuit, network.source_resistance)):
         return max(gains[0], steady), gains[1]
-    return _FULL_SWING * steady, None
+    # Through a passive circuit, another drive can draw as much from an input as its own does.
+    return _FULL_SWING * steady * len(bench.drives), None
 
 
 @lru_cache(maxsize=256)

@@ -23,27 +23,33 @@ from innocap.store import Record
 _SYMBOLS, _NOISE, _CROSSED_NOISE, _PILOT_NOISE = range(4)
 
 
-def file_symbols(protocol: Protocol) -> Array | None:
-    """The symbols of `drive.file` as (inputs, symbols); None without a file."""
+def file_symbols(protocol: Protocol, drives: int) -> Array | None:
+    """`drive.file` as (inputs, symbols), with a last axis for several drives; None without one."""
     path = protocol.drive.file
     if path is None:
         return None
     from innocap.importers.reading import read_file
 
-    columns = [np.squeeze(channel.values) for channel in read_file(path).channels.values()]
-    if len(columns) != 1 or columns[0].ndim != 1 or not np.isfinite(columns[0]).all():
-        raise InputError(f"drive.file {path} must hold one column of numbers, with no gaps")
-    (values,) = columns
-    if np.ptp(values) == 0:
+    arrays = [np.squeeze(channel.values) for channel in read_file(path).channels.values()]
+    is_table = len({array.shape[:1] for array in arrays}) == 1 and all(
+        array.ndim in (1, 2) and np.isfinite(array).all() for array in arrays
+    )
+    if not is_table or (values := np.column_stack(arrays)).shape[1] != drives:
+        raise InputError(
+            f"drive.file {path} must hold one column of numbers for each drive ({drives} in all), "
+            "with no gaps"
+        )
+    if not np.ptp(values, axis=0).all():
         raise InputError(f"drive.file {path} holds one value throughout; an input must vary")
     needed = protocol.inputs * protocol.symbols
-    if values.size < needed or (values.size > needed and not protocol.stop.half_width):
+    if len(values) < needed or (len(values) > needed and not protocol.stop.half_width):
         raise InputError(
-            f"drive.file {path} holds {values.size:,} symbols, and inputs x symbols is "
-            f"{needed:,}; make them agree, as with symbols = {values.size // protocol.inputs}"
+            f"drive.file {path} holds {len(values):,} symbols, and inputs x symbols is "
+            f"{needed:,}; make them agree, as with symbols = {len(values) // protocol.inputs}"
         )
-    whole = values.size // protocol.symbols * protocol.symbols
-    return np.asarray(values[:whole].reshape(-1, protocol.symbols), float)
+    whole = len(values) // protocol.symbols * protocol.symbols
+    symbols = np.asarray(values[:whole].reshape(-1, protocol.symbols, drives), float)
+    return symbols if drives > 1 else symbols[..., 0]
 
 
 def draw_checksums() -> dict[str, int]:
@@ -69,6 +75,7 @@ class Stimulus:
     samples_per_symbol: int
     rate: float
     """Of the generator, as read back."""
+    drives: int = 1
     stored: Callable[[int], Array | None] | None = None
     """Gives an input's symbols, if a run that is being resumed holds them."""
     drawn_washout: bool = False
@@ -99,23 +106,26 @@ class Stimulus:
         return np.random.default_rng(np.random.SeedSequence(self.protocol.seed, spawn_key=key))
 
     def symbols(self, input: int) -> Array:
-        """(symbols,) values: those that the store holds, else the file's, else random ones."""
+        """(symbols,) or (symbols, drives): the store's, else the file's, else random ones."""
         if self.stored and (held := self.stored(input)) is not None:
             return held
         if self.from_file is not None:
-            return np.asarray(self.from_file[input])
+            return np.asarray(self.from_file[input, : self.protocol.symbols])
         return self._drawn(input)[self.protocol.washout :]
 
     def _drawn(self, input: int) -> Array:
         count = self.protocol.washout + self.protocol.symbols
-        return random_symbols(self._rng(_SYMBOLS, input), self.protocol.drive.law, count)
+        streams = [self._rng(_SYMBOLS, input)]
+        streams += [self._rng(_SYMBOLS, input, drive) for drive in range(1, self.drives)]
+        columns = [random_symbols(rng, self.protocol.drive.law, count) for rng in streams]
+        return np.column_stack(columns) if self.drives > 1 else columns[0]
 
     def _with_washout(self, input: int) -> Array:
         """An input led in by its own last symbols, so that the store holds all that is played."""
         symbols, washout = self.symbols(input), self.protocol.washout
         if self.drawn_washout and np.array_equal((drawn := self._drawn(input))[washout:], symbols):
             return drawn
-        return np.take(symbols, np.arange(-washout, len(symbols)), mode="wrap")
+        return np.take(symbols, np.arange(-washout, len(symbols)), axis=0, mode="wrap")
 
     def body(self, record: Record) -> Body:
         """The drive and the noise of a record."""
@@ -126,7 +136,8 @@ class Stimulus:
         if record.kind == "lead_in":
             symbols[: self.protocol.washout] = record.repeat * np.abs(symbols).max()
         shape = drive.amplitude * symbol_shape(self.samples_per_symbol, drive.cycles)
-        volts = np.outer(symbols.astype(np.float32), shape.astype(np.float32)).ravel()
+        volts = np.outer(symbols.T.astype(np.float32), shape.astype(np.float32))
+        volts = volts.reshape(*symbols.shape[1:], -1)
         if drive.offset and record.kind != "floor":
             volts += np.float32(drive.offset)
         if record.kind in ("floor", "lead_in") or not self._noise_rms:
@@ -137,5 +148,5 @@ class Stimulus:
             rng = self._rng(_CROSSED_NOISE, record.noise_record)
         else:
             rng = self._rng(_NOISE, record.input, record.repeat)
-        noise = self._noise_rms * gaussian(rng, volts.size // self._hold)
+        noise = self._noise_rms * gaussian(rng, volts.shape[-1] // self._hold)
         return volts, noise.astype(np.float32).repeat(self._hold)

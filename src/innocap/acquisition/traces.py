@@ -112,6 +112,8 @@ class Upload:
     shared_clock: bool
     can_widen: tuple[bool, ...]
     """For each channel, whether a trial that clips it should be taken again on a wider range."""
+    drives: int
+    """How many of the outputs play symbols."""
 
     @cached_property
     def capture(self) -> Capture | InstrumentFault:
@@ -160,7 +162,9 @@ class Upload:
         if not marks_only:
             played = self.played[:, slot, frame.silence : frame.body_start + frame.spacing]
             record = np.multiply(codes[0], self.mark / alignment.height, dtype=np.float32)
-            found = compare(record, played, found.timing, frame.mark, self.shared_clock)
+            found = compare(
+                record, played, found.timing, frame.mark, self.shared_clock, self.drives
+            )
         per_code = float(capture.scaling[0, 1]) / self.mark
         gain, last_gain = (each * alignment.height * per_code for each in found.gains)
         # A mark averages the noise down about twelvefold, so the rms is a wide margin.

@@ -14,6 +14,7 @@ from innocap.acquisition.probe import (
     Tones,
     fastest_rate,
     measure_gains,
+    require_one_drive,
     spectrum,
 )
 from innocap.acquisition.proposal import MOST_RESPONSE, Behaviour, rounded
@@ -74,6 +75,7 @@ class Tuning:
 
 def tune(bench: Bench) -> Tuning:
     """Measure the circuit that is wired to a bench. Its [circuit] only bounds the current."""
+    require_one_drive(bench, "tune")
     small, beta, shift, noise_gain, measured = None, None, None, None, {}
     with connect(bench) as connection:
         rig = connection.rig

@@ -101,7 +101,7 @@ class Circuit(Section):
 
     @property
     def input_nodes(self) -> tuple[str, ...]:
-        """The nodes that sources feed. The drive and the reference channel are on the first."""
+        """The nodes that sources feed. The reference channel and the noise are on the first."""
         return ("in",)
 
     @property

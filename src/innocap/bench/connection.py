@@ -99,6 +99,12 @@ def connect(bench: Bench, *, turn_knobs: bool = True) -> Iterator[Connection]:
 
         if not bench.read_only:
             stack.enter_context(endings.outputs_off(rig.make_safe, bench.timeout, knobs_safe))
+        if len(bench.drives) > 1 and not rig.limits.in_step:
+            raise InputError(
+                "this generator is not known to keep its outputs in step, as several drives need; "
+                "use an NI card or a two-channel Keysight generator, or give generator.drive one "
+                "output"
+            )
         connection = Connection(rig, simulator, knobs)
         if not read_only:
             knobs |= _knobs(bench, simulator is not None, links)

@@ -27,14 +27,23 @@ _SIMULATED_ADDRESS = re.compile(r"^$|^direct|127\.0\.0\.1|localhost")
 class Generator(Section):
     address: str = ""
     """A VISA resource; for NI-DAQmx a device name, or grpc://HOST:PORT/DEVICE."""
-    drive: Count = 1
-    """The output that plays the drive, numbered as on the front panel."""
+    drive: Count | list[Count] = 1
+    """The output that plays the drive, numbered as on the front panel, or one for each drive."""
     noise: Count | None = None
-    """The output that plays the noise. Without one, noise is summed into the drive."""
+    """The output that plays the noise. Without one, noise is summed into the (first) drive."""
     rate: Rate = 2e6
     """The fastest rate to play at; a run picks one that fits the symbol time."""
     full_scale: Annotated[Volts, Field(gt=0)] = 20.0
     """A sound card's peak volts at full scale. The default is more than any line output gives."""
+
+    @field_validator("drive")
+    @classmethod
+    def _one_or_several(cls, drive: int | list[int]) -> int | list[int]:
+        if isinstance(drive, int):
+            return drive
+        if not drive or len(set(drive)) < len(drive):
+            raise ValueError("needs an output for each drive, all different, such as [1, 2]")
+        return drive if len(drive) > 1 else drive[0]
 
 
 class Digitiser(Section):
@@ -163,8 +172,13 @@ class Bench(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.generator.noise == self.generator.drive:
+        if self.generator.noise in self.drives:
             raise ValueError("generator.noise is the drive's output; remove it to sum the noise in")
+        if self.circuit and len(self.drives) not in (1, len(nodes := self.circuit.input_nodes)):
+            raise ValueError(
+                f"generator.drive names {len(self.drives)} outputs, and the circuit has "
+                f"{len(nodes)} input(s): {', '.join(nodes)}; give it one input for each drive"
+            )
         if len(set(self.channels)) < len(self.channels):
             raise ValueError("digitiser.reference and digitiser.readout must all differ")
         if self.simulation and not self.circuit:
@@ -213,10 +227,22 @@ class Bench(Section):
         return knob.safe if knob.value is None else knob.value
 
     @property
+    def drives(self) -> list[int]:
+        """The outputs that play symbols, in the order of the circuit's inputs."""
+        drive = self.generator.drive
+        return [drive] if isinstance(drive, int) else list(drive)
+
+    @property
     def outputs(self) -> list[int]:
-        """Generator outputs in the order of a waveform's rows: the drive, then any noise."""
+        """Generator outputs in the order of a waveform's rows: the drives, then any noise."""
         noise = self.generator.noise
-        return [self.generator.drive] + ([] if noise is None else [noise])
+        return self.drives + ([] if noise is None else [noise])
+
+    @property
+    def output_gains(self) -> list[float]:
+        """The network's nominal gain from each of `outputs` to the source that it feeds."""
+        drives, network = self.drives, self.network
+        return [network.drive_gain if n in drives else network.noise_gain for n in self.outputs]
 
     @property
     def channels(self) -> list[int]:

@@ -38,6 +38,8 @@ class Limits:
 
     The request's ranges play no part, and an output that stays silent has a peak of 0.
     """
+    in_step: bool = False
+    """Its outputs start together and tick together, so that each can play a drive of its own."""
 
 
 @dataclass(frozen=True)

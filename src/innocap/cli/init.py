@@ -26,6 +26,7 @@ def init(
 ) -> None:
     """Write a commented bench.toml and protocol.toml to start from."""
     from innocap import config, disk
+    from innocap.bench import load_bench
 
     if audio and (ni or duffing or netlist):
         raise InputError("--audio writes a sound card with an RLC circuit; give it by itself")
@@ -48,11 +49,13 @@ def init(
     with disk.draft(bench) as new_bench, disk.draft(protocol) as new_protocol:
         new_bench.write_bytes(bench_text.encode())
         new_protocol.write_bytes(protocol_text.encode())
+    drives = load_bench(bench).drives
+    one_drive = f" --set generator.drive={drives[0]}" if len(drives) > 1 else ""
     print(
         f"Wrote {bench} and {protocol}. The bench is simulated until you give your instruments'\n"
         "addresses and delete its [simulation] table. Then:\n"
-        f"  innocap check {bench}    # with the circuit disconnected\n"
-        f"  innocap tune {bench}\n"
+        f"  innocap check {bench}{one_drive}    # with the circuit disconnected\n"
+        f"  innocap tune {bench}{one_drive}\n"
         f"  innocap run {protocol} --bench {bench} --out run.zarr"
     )
 
@@ -75,6 +78,9 @@ def _with_netlist(shipped: Path, folder: Path, netlist: Path, inputs: str, outpu
         r"^readout =.*": f"readout = {channels}  # wired to its outputs, in their order",
         r"^load_resistance =.*": 'load_resistance = "0 ohm"      # the least the circuit shows',
     }
+    if (count := len(bench.circuit.input_nodes)) > 1:
+        drives = [bench.drives[0] + place for place in range(count)]
+        lines[r"^drive =.*\nnoise =.*"] = f"drive = {drives}  # wired to its inputs, in their order"
     if bench.driver == "scpi" and bench.digitiser.trigger in channels:
         raise InputError(
             f"a scope has room for 2 readouts beside its reference and trigger, not {len(nodes)}; "

@@ -169,8 +169,13 @@ def _acquisition(points: list[PointResult], protocol: Protocol, bench: Bench) ->
         f"{law.replace('{}', amplitude)}, each held for {held}"
         f"{carrier}; the first {washout} of every trial were discarded."
     )
+    biased = noisy = "the drive"
+    if (drives := len(bench.drives)) > 1:
+        biased, noisy = "each drive", "the first drive"
+        own_symbols = "a column of the file" if protocol.drive.file else "independent symbols"
+        yield f"Each of its {drives} inputs had a drive of its own, which played {own_symbols}."
     if any(offsets := [each.drive.offset for each in own]):
-        yield f"A bias of {_span(offsets, 'V')} was added to the drive throughout each trial."
+        yield f"A bias of {_span(offsets, 'V')} was added to {biased} throughout each trial."
     if any(each.noise.density * each.noise.temperature for each in own):
         rates = [
             each.noise_values(played.samples_per_symbol)
@@ -179,7 +184,7 @@ def _acquisition(points: list[PointResult], protocol: Protocol, bench: Bench) ->
         ]
         density = _span([each.noise.density for each in own], "V/\N{SQUARE ROOT}Hz")
         yield (
-            f"Gaussian noise, renewed at {_span(rates, 'S/s')}, was added to the drive with a "
+            f"Gaussian noise, renewed at {_span(rates, 'S/s')}, was added to {noisy} with a "
             f"one-sided density of {density} times \N{SQUARE ROOT}T, at a temperature T of "
             f"{_span([each.noise.temperature for each in own])}."
         )

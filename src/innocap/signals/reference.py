@@ -78,12 +78,19 @@ class Comparison:
 
 
 def compare(
-    record: Array, played: Array, rough: Timing, mark: int, shared_clock: bool = False
+    record: Array,
+    played: Array,
+    rough: Timing,
+    mark: int,
+    shared_clock: bool = False,
+    drives: int = 1,
 ) -> Comparison:
     """Fit (outputs, samples) `played` to the reference's `record` of it.
 
     Both begin and end with a sync mark of `mark` generator samples, which gave the `rough` timing.
     That stands where the path rounds the edges off, since the marks then suffer no aliasing.
+    The first rows are `drives`. All but the first of those arrive through the circuit, and so by
+    paths of their own.
     """
     played = played[played.any(axis=1)]
     record = record[: int(rough.origin + played.shape[1] * rough.pace)]
@@ -94,6 +101,7 @@ def compare(
         held = timing.held(source, record.size)
         if shared_clock or _is_sharp(record, held, source, timing, blocks):
             drive, views, sharp_source = timing.held(played[0], record.size), [held], source
+            views += [timing.held(row, record.size) for row in played[1:drives]]
         else:
             timing, views = rough, [rough.band_limited(row, record.size) for row in played]
             drive, sharp_source = views[0], None

@@ -176,8 +176,9 @@ def bench_model(
     noise_error = (network.measured_noise_gain or network.noise_gain) / network.noise_gain
     return linear_model(
         circuit.a,
-        circuit.b[:, 0],
+        circuit.b[:, : len(bench.drives)],
         c[rows],
+        b_noise=circuit.b[:, 0],
         symbol_time=symbol_time or drive.symbol_time,
         drive_rms=drive.amplitude * np.sqrt(_SYMBOL_VARIANCE[drive.law]),
         density=protocol.noise.density * noise_error,
