@@ -74,6 +74,7 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, content, cause):
         ("circuit.inductence=1", "did you mean circuit.inductance?"),
         ("sweep.noise.temprature=[1]", "did you mean noise.temperature?"),
         ("sweep.interleave=[true, false]", "cannot be swept"),
+        ("sweep.paired=[true, false]", "cannot be swept"),
         ("drive.symbol_time=10 kHz", "drive.symbol_time: '10 kHz' is not in s"),
         ("drive.amplitude=5 m", 'such as "5 V"'),
         ("drive.carrier=103.7kHz", 'set drive.carrier = "100 kHz"'),

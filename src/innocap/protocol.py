@@ -28,7 +28,7 @@ from innocap.defaults import default_cutoff
 from innocap.errors import InputError
 
 KNOB = "circuit."
-_OF_THE_WHOLE_RUN = ("sweep", "interleave", "controls", "notes", "drive.file")
+_OF_THE_WHOLE_RUN = ("sweep", "paired", "interleave", "controls", "notes", "drive.file")
 _FIXED_BY_A_FILE = ("symbols", "inputs", "stop.half_width", "drive.law")
 _CHECKED_TOGETHER = {
     "drive.symbol_time", "drive.carrier", "readout.cutoff", "noise.rate", "noise.records",
@@ -98,6 +98,8 @@ class Protocol(Section):
     readout: Readout = Readout()
     stop: Stop = Stop()
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    paired: bool = False
+    """Play the same symbols and injected noise at every point, so that differences are sharp."""
     interleave: bool = False
     """Take one input of every point in turn, so that drift does not follow the sweep."""
     controls: bool = True

@@ -153,9 +153,7 @@ def _tags(protocol: Protocol, bench: Bench, run: Run) -> Iterator[int]:
     if not bench.simulation:
         return fresh_tags()
     records = sum(len(point.records) for point in run.points)
-    text = protocol.model_dump_json(
-        exclude=None if protocol.drive.offset else {"drive": {"offset"}}
-    )
+    text = protocol.model_dump_json(exclude_defaults=True)
     return fresh_tags(zlib.crc32(f"{text} {records}".encode()))
 
 
