@@ -197,7 +197,10 @@ def make_plans(
         frame, room = frame_of(own, bench, limits, per_symbol)
         if 2 * frame.samples <= room:
             frame = _off_the_mains(frame, rate)
-        stimulus = Stimulus(own, index, from_file, per_symbol, rate, len(bench.drives))
+        point, drawer = (0, plans[0].protocol) if protocol.paired and plans else (index, own)
+        stimulus = Stimulus(
+            own, point, drawer.washout, from_file, per_symbol, rate, len(bench.drives)
+        )
         plan = Plan(index, coords, own, turned, stimulus, digitiser_rate, frame, batch=1)
         if plan.layout not in batches:
             batches[plan.layout] = _best_batch(plan, limits, room, then.rate if then else None)

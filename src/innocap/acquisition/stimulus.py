@@ -71,6 +71,9 @@ class Stimulus:
     protocol: Protocol
     """With the point's swept values in place."""
     point: int
+    """The point whose random numbers it plays: its own, or the first of a paired sweep."""
+    skipped: int
+    """That point's wash-out. So many symbols, and their noise, are drawn before step 0."""
     from_file: Array | None
     samples_per_symbol: int
     rate: float
@@ -111,10 +114,10 @@ class Stimulus:
             return held
         if self.from_file is not None:
             return np.asarray(self.from_file[input, : self.protocol.symbols])
-        return self._drawn(input)[self.protocol.washout :]
+        return self._drawn(input)[self.skipped :]
 
     def _drawn(self, input: int) -> Array:
-        count = self.protocol.washout + self.protocol.symbols
+        count = self.skipped + self.protocol.symbols
         streams = [self._rng(_SYMBOLS, input)]
         streams += [self._rng(_SYMBOLS, input, drive) for drive in range(1, self.drives)]
         columns = [random_symbols(rng, self.protocol.drive.law, count) for rng in streams]
@@ -125,7 +128,7 @@ class Stimulus:
         symbols, washout = self.symbols(input), self.protocol.washout
         if self.drawn_washout and np.array_equal((drawn := self._drawn(input))[washout:], symbols):
             return drawn
-        return np.take(symbols, np.arange(-washout, len(symbols)), axis=0, mode="wrap")
+        return _from_step(-washout, symbols)
 
     def body(self, record: Record) -> Body:
         """The drive and the noise of a record."""
@@ -148,5 +151,12 @@ class Stimulus:
             rng = self._rng(_CROSSED_NOISE, record.noise_record)
         else:
             rng = self._rng(_NOISE, record.input, record.repeat)
-        noise = self._noise_rms * gaussian(rng, volts.shape[-1] // self._hold)
+        values = self.samples_per_symbol // self._hold
+        drawn = gaussian(rng, (self.skipped + self.protocol.symbols) * values).reshape(-1, values)
+        noise = self._noise_rms * _from_step(self.skipped - self.protocol.washout, drawn)
         return volts, noise.astype(np.float32).repeat(self._hold)
+
+
+def _from_step(first: int, rows: Array) -> Array:
+    """The rows from `first` on. Those before row 0 are the last ones over again."""
+    return np.take(rows, np.arange(first, len(rows)), axis=0, mode="wrap")
