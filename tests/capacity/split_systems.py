@@ -1,5 +1,6 @@
 """Linear systems whose split is known in closed form, for the tests and benchmarks/accuracy."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.signal import lfilter
 from innocap import crossed_split, estimate
 from innocap.capacity.moments import Moments
 from innocap.capacity.split import split_of
+from innocap.errors import InputError
 
 PARTS = ("input", "noise", "mixed", "unrecorded")
 
@@ -32,11 +34,12 @@ class System:
     def poles(self):
         return self.radius * np.exp(1j * np.linspace(0.3, 2.8, self.features // 2))
 
-    def c_ip(self):
+    def c_ip(self, m=1):
+        """Of the mean of m trials."""
         signal = self._covariance(1)
         noise = self.noise**2 * (self._covariance(np.eye(len(self.poles))) + 0.1 * self._eye)
         noise += self.gain**2 * signal + self.offset**2 * self._eye
-        return np.trace(np.linalg.solve(signal + noise, signal))
+        return np.trace(np.linalg.solve(signal + noise / m, signal))
 
     def play(self, rng):
         """(trials, steps, features) of one new input."""
@@ -98,12 +101,53 @@ def study(system, seeds, half_width=None):
     return errors.mean() / system.features, covered, width
 
 
+@dataclass(frozen=True)
+class Spectrum:
+    """White directions with these gammas."""
+
+    name: str
+    gamma: tuple[float, ...]
+    trials: int
+    steps: int = 2048
+
+    def c_ip(self, m=1):
+        gamma = np.array(self.gamma)
+        return np.sum(gamma / (gamma + (1 - gamma) / m))
+
+    def record(self, rng):
+        gamma = np.array(self.gamma)
+        x = rng.normal(size=(1 + self.trials, self.steps, len(gamma)))
+        return gamma**0.5 * x[0] + (1 - gamma) ** 0.5 * x[1:]
+
+    def __str__(self):
+        return f"gammas {self.name}, trials {self.trials}"
+
+
+HALVING = Spectrum("0.9 x 0.5^k, 20 of them", tuple(0.9 * 0.5**k for k in range(20)), 16)
+
+
+def averaging_study(system, counts, seeds):
+    """For each count of trials averaged: the share answered, their mean error and coverage."""
+    found = {m: [] for m in counts}
+    for seed in range(seeds):
+        split = estimate(system.record(np.random.default_rng(seed)))
+        for m, rows in found.items():
+            with suppress(InputError):
+                mean, truth = split.averaged(m), system.c_ip(m)
+                low, high = mean.c_ip_interval
+                rows.append((mean.c_ip - truth, low <= truth <= high))
+    return {
+        m: (len(rows) / seeds, *np.mean(rows or [(np.nan, np.nan)], axis=0))
+        for m, rows in found.items()
+    }
+
+
 def gamma_study(gamma, trials, steps, seeds):
     """For directions with these gammas: each one's coverage, and the mean intervals, (rank, 2)."""
     gamma, ends = np.array(gamma), []
     for seed in range(seeds):
-        x = np.random.default_rng(seed).normal(size=(1 + trials, steps, len(gamma)))
-        ends.append(estimate(gamma**0.5 * x[0] + (1 - gamma) ** 0.5 * x[1:]).gamma_interval)
+        x = Spectrum("", gamma, trials, steps).record(np.random.default_rng(seed))
+        ends.append(estimate(x).gamma_interval)
     low, high = np.moveaxis(ends, -1, 0)
     return ((low <= gamma) & (gamma <= high)).mean(axis=0), np.mean(ends, axis=0)
 

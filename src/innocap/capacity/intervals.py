@@ -150,6 +150,15 @@ class Shares:
         white = self.whitener @ directions(self.whiten(total.value), np.ones(self.rank), 1e-6)
         return Shares(total, noise, level, white, centring=centring, inverting=inverting)
 
+    def averaged(self, m: float) -> "Shares | None":
+        """The shares of a mean of m trials. None if chance leaves it a variance of 0 or less."""
+        variances = 1 - self.noisiness * (1 - 1 / m)
+        if variances.min() < 1e-9:
+            return None
+        total, white = self.total - self.noise * (1 - 1 / m), self.whitener / np.sqrt(variances)
+        waves = {"centring": self.centring, "inverting": self.inverting}
+        return Shares(total, self.noise * (1 / m), self.level, white, **waves)
+
     def influence(self, part: Part) -> Array:
         """(blocks,): the influence of each block on the part's share."""
         return dot(part.influence, self.inverse) - dot(self.total.influence, self.pull(part))

@@ -3,11 +3,22 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from innocap.capacity.arrays import Array, Samples, as_trials, require_finite, require_size, trimmed
+from innocap.capacity.arrays import (
+    AXES,
+    Array,
+    Samples,
+    arranged,
+    as_trials,
+    real_features,
+    require_finite,
+    require_size,
+    trimmed,
+)
 from innocap.capacity.drift import SplitFit
 from innocap.capacity.intervals import (
     Arms,
@@ -30,26 +41,40 @@ EASY_LOAD, AIMED_LOAD = 0.2, 0.15
 """Directions per independent step up to which the bias correction holds, and to aim at."""
 HIDDEN_LOAD = 0.75
 """The part of a very heavy load that whitening hides, as measured on known systems."""
+FORETOLD_LOAD = 0.03
+"""The most load that a direction may gain in a mean of more trials than were taken."""
 
 
 @dataclass(frozen=True)
 class Errors:
     """What figures that are derived from a split need to know of its errors."""
 
-    total: Array
-    """(dof, features, features): independent errors of Sigma, whose squares sum to its variance."""
-    noise: Array
-    """The errors of N that go with them."""
+    shares: Shares
+    """Sigma and N before any correction, with the influence of each block of time."""
     trials: Arms
     """What whole trials add to C_i's interval, below and above; 0 unless they stand out."""
+    steps: int
+    """Of all inputs together."""
     left: float
     """How much too high C_i may still be for want of independent steps; too low, if negative."""
     offsets: Array
     """(features, features): the part of N that is offsets of whole trials, if they stand out."""
+    slack: Array | None = None
+    """If trials may differ, how far below 0 that can take each direction's gamma."""
     centred: bool = False
     """Whether inputs were each centred on their own mean."""
     aligned: bool = False
     """Whether C_ip is the mean of each input's own."""
+
+    @property
+    def total(self) -> Array:
+        """(dof, features, features): independent errors of Sigma, whose squares sum to its own."""
+        return combine(self.shares.waves, self.shares.total.influence)
+
+    @property
+    def noise(self) -> Array:
+        """The errors of N that go with them."""
+        return combine(self.shares.waves, self.shares.noise.influence)
 
     def arms(self, half: float, scale: float) -> Arms:
         """Below and above a capacity that scatters by `half` and takes `scale` of the rest."""
@@ -84,6 +109,8 @@ class Split:
     """What changes between inputs would have added to C_ip, had they been taken for signal."""
     left_out: str = ""
     """Which steps `trim` left out."""
+    mean_of: float = 1
+    """The number of trials whose mean this is the split of; see `averaged`."""
 
     @property
     def rank(self) -> int:
@@ -115,6 +142,66 @@ class Split:
         """Tr(covariance Sigma^+): how much of the rank a part of the covariance takes."""
         return float(np.vdot(self.whitener, covariance @ self.whitener))
 
+    def eigentasks(self, x: ArrayLike, keep: int | None = None) -> Array:
+        """Any readout, (..., features), in the `keep` most reproducible directions: (..., keep).
+
+        This is (x - mean) @ whitener. The new features are uncorrelated and of variance 1, and
+        the input explains `gamma` of each. By default all are kept, the most reproducible first.
+        """
+        readout = real_features(arranged(x, AXES, "the readout"))
+        if readout.shape[-1:] != self.mean.shape:
+            raise InputError(
+                f"the readout has shape {readout.shape}, and its last axis must hold the "
+                f"{len(self.mean)} features that were split, in the same order"
+            )
+        whole = isinstance(keep, Integral) and not isinstance(keep, bool)
+        if keep is not None and not (whole and 1 <= keep <= self.rank):
+            raise InputError(
+                f"keep is {keep!r}; give a whole number from 1 to the rank, {self.rank}"
+            )
+        require_finite(readout, "the readout")
+        return np.asarray((readout - self.mean) @ self.whitener[:, :keep])
+
+    def averaged(self, m: float) -> "Split":
+        """The split of the mean of m trials, which has the same S and the noise N/m.
+
+        m may exceed the trials taken of each input, or be infinite, only if these resolve every
+        direction that so much averaging would bring out. Otherwise it is refused.
+        """
+        if isinstance(m, bool) or not isinstance(m, Real) or not m >= 1 or m % 1 > 0:
+            raise InputError(f"m is {m!r}; give the whole number of trials to average, 1 or more")
+        if m == 1 or self.mean_of == math.inf:
+            return self
+        m = float(m) if m < 1e300 else math.inf
+        errors, taken = self._errors, self.trials // self.inputs
+        shares = errors.shares.averaged(m)
+        if not shares or (m * self.mean_of > taken and not self._foretells(shares)):
+            raise InputError(
+                f"{taken:,} trials of each input cannot foretell the mean of {m * self.mean_of:g}: "
+                "it would bring out directions too faint for them to resolve. Average fewer, or "
+                "record more trials or steps"
+            )
+        slack = errors.slack
+        if slack is not None:
+            slack = slack / (1 + (m - 1) * np.maximum(1 - errors.shares.noisiness, 1e-300))
+        share, noisiness = _corrected(shares, slack)
+        # What whole trials add to the interval grows as the error of its blocks does.
+        scale = share.half / (errors.shares.corrected()[0].half + 1e-300)
+        in_time = skewed(float(noisiness.sum()), self.rank, share.half)
+        below, above = np.hypot(in_time, scale * np.array(errors.trials))
+        counts = self.inputs, self.trials, errors.steps
+        split = assembled(shares, share, noisiness, (below, above), self.mean, *counts)
+        own = replace(split._errors, slack=slack, offsets=errors.offsets / m)
+        return replace(split, _errors=own, left_out=self.left_out, mean_of=m * self.mean_of)
+
+    def _foretells(self, averaged: Shares) -> bool:
+        """Whether the trials taken resolve every direction of a mean of more than that."""
+        measured = self._errors.shares.averaged(self.trials // self.inputs / self.mean_of)
+        # Loads do not show what a few trials that differ have in common by chance.
+        if not measured or (any(self._errors.trials) and self.gamma_interval.min() <= 0):
+            return False
+        return bool((averaged.loads <= measured.loads + FORETOLD_LOAD).all())
+
     @cached_property
     def gamma_interval(self) -> Array:
         """(rank, 2): the 95 % interval of each gamma.
@@ -145,6 +232,10 @@ class Split:
 
     def __repr__(self) -> str:
         notes = [f"rank {self.rank}"]
+        if self.mean_of > 1:
+            taken = self.trials // self.inputs
+            beyond = f", foretold from {taken:,}" if self.mean_of > taken else ""
+            notes.append(f"the mean of {self.mean_of:g} trials{beyond}")
         if self.drift > self.half_width:
             notes.append(f"drift that would add {self.drift:.2g} to C_ip left out")
         if self.steps_needed:
@@ -210,23 +301,31 @@ def _split(fit: SplitFit, moments: Moments) -> Split:
     steps = int(fit.table.steps.sum())
     differences = Differences.find(fit, waves)
     large = fit.shares.diagonal(offsets) > LARGE_OFFSETS * fit.shares.noisiness + 1e-12
-    steady = not (differences or fit.is_centred or large.any())
-    if steady:
-        offsets = np.zeros_like(offsets)
-    else:
+    if differences or fit.is_centred or large.any():
         fit = offsets_restored(fit, moments.inputs)
         differences = Differences.find(fit, waves)
-    share, noisiness = fit.shares.corrected(evenly=steady)
-    # Where trials differ and nothing repeats, taking off N/K leaves less than nothing.
-    slack = np.maximum(fit.shares.diagonal(offsets), differences.power if differences else 0)
-    slack[slack < 2 * math.sqrt(fit.shares.rank / steps)] = 0  # Chance makes such gammas too.
-    noisiness -= np.clip(noisiness - 1, 0, slack)
+        slack = np.maximum(fit.shares.diagonal(offsets), differences.power if differences else 0)
+        slack[slack < 2 * math.sqrt(fit.shares.rank / steps)] = 0  # Chance makes such gammas too.
+    else:
+        offsets, slack = np.zeros_like(offsets), None
+    share, noisiness = _corrected(fit.shares, slack)
     arms = trial_arms(fit, waves, differences, noisiness, moments.contrasts)
     counts = moments.inputs, moments.trials, steps
     split = assembled(fit.shares, share, noisiness, arms, fit.mean, *counts)
     aligned = fit.shares.inverting is not None
-    errors = replace(split._errors, offsets=offsets, centred=fit.is_centred, aligned=aligned)
+    errors = replace(
+        split._errors, offsets=offsets, slack=slack, centred=fit.is_centred, aligned=aligned
+    )
     return replace(split, _errors=errors)
+
+
+def _corrected(shares: Shares, slack: Array | None) -> tuple[ShareEstimate, Array]:
+    """C_i, and each direction's part of it. `slack` is as in `Errors`."""
+    share, noisiness = shares.corrected(evenly=slack is None)
+    if slack is not None:
+        # Where trials differ and nothing repeats, taking off N/K leaves less than nothing.
+        noisiness -= np.clip(noisiness - 1, 0, slack)
+    return share, noisiness
 
 
 def assembled(
@@ -245,14 +344,17 @@ def assembled(
     in_time = skewed(c_i, rank, share.half)
     below, above = map(max, in_time, trial_arms)
     errors = Errors(
-        total=combine(shares.waves, shares.total.influence),
-        noise=combine(shares.waves, shares.noise.influence),
+        shares=shares,
+        steps=steps,
         trials=(math.sqrt(below**2 - in_time[0] ** 2), math.sqrt(above**2 - in_time[1] ** 2)),
         left=share.left,
         offsets=np.zeros_like(noise),
     )
     low, high = c_i - below - max(share.left, 0), c_i + above - min(share.left, 0)
     order = np.argsort(noisiness, kind="stable")
+    # Each direction takes the sign of the feature that it is most correlated with.
+    likeness = shares.colour / np.sqrt(abs(np.diag(shares.total.value)) + 1e-300)[:, None]
+    signs = np.sign(likeness[abs(likeness).argmax(axis=0), range(rank)])
     return Split(
         c_i=c_i,
         c_i_interval=within_rank(c_i, low, high, rank),
@@ -260,7 +362,7 @@ def assembled(
         signal=shares.total.value - noise,
         noise=noise,
         mean=mean,
-        whitener=shares.whitener[:, order],
+        whitener=(shares.whitener * signs)[:, order],
         inputs=inputs,
         trials=trials,
         _errors=errors,
