@@ -1,5 +1,8 @@
 """The errors a user is meant to read: each names its cause and a remedy."""
 
+on_command_line = False
+"""Whether a command is running, so that `option` spells flags. It holds for every thread."""
+
 
 class InnocapError(Exception):
     """Base of every error that the command line prints without a traceback."""
@@ -19,3 +22,24 @@ class InstrumentError(InnocapError):
 
 class InstrumentFault(InstrumentError):
     """An instrument spoiled one playback (a missed trigger, a short block). It may be retaken."""
+
+
+def option(keyword: str, value: object = None) -> str:
+    """An option for a message, as its reader would type it: a Python keyword, or a command's flag.
+
+    "skip_periods"             skip_periods=           --skip-periods
+    "axes", "sample"           axes='sample'           --axes sample
+    "trim", True               trim=True               --trim
+    "tasks", False             tasks=False             --no-tasks
+    "overrides", {"seed": 1}   overrides={'seed': 1}   --set seed=1
+    """
+    if not on_command_line:
+        return f"{keyword}={'' if value is None else repr(value)}"
+    flag = "set" if keyword == "overrides" else keyword.replace("_", "-")
+    if value is None or value is True:
+        return f"--{flag}"
+    if value is False:
+        return f"--no-{flag}"
+    if isinstance(value, dict):
+        return " ".join(f"--{flag} {key}={setting}" for key, setting in value.items())
+    return f"--{flag} {value}"

@@ -7,9 +7,8 @@ from typing import Annotated
 
 import typer
 
-from innocap import streams
+from innocap import errors, streams
 from innocap.cli import analyze, audio, check, importing, init, run, simulate, tune, verify
-from innocap.errors import InnocapError
 
 WINDOWS = sys.platform == "win32"
 
@@ -32,11 +31,13 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    pass
+    errors.on_command_line = True
+    context.call_on_close(lambda: setattr(errors, "on_command_line", False))
 
 
 # Commands, in the order that --help lists them.
@@ -62,7 +63,7 @@ def main() -> None:
         with streams.unbreakable():
             # On Windows, typer would expand wildcards in every argument, patterns and names too.
             app(_arguments(), prog_name="innocap", windows_expand_args=False)
-    except (InnocapError, OSError) as error:
+    except (errors.InnocapError, OSError) as error:
         sys.exit(f"error: {error}")
 
 
