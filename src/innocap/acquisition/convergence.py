@@ -8,6 +8,7 @@ from innocap.acquisition.plan import Plan
 from innocap.bench.circuit import Stretch
 from innocap.capacity.split import estimate
 from innocap.capacity.tasks import task_capacities
+from innocap.errors import option
 from innocap.signals.fir import Array
 from innocap.signals.readout import readouts
 from innocap.store import Record
@@ -33,10 +34,10 @@ def step_note(plans: list[Plan]) -> str | None:
     moved = float(np.abs(whole - half)[1:].max())
     if moved <= _HARMLESS * max(1, half[0]):
         return None
+    finer = option("overrides", {"simulation.refine": 4 * refine})
     return (
         f"halving the simulator's step moves a capacity by {moved:.2g}, so the result depends on "
-        f"the step; run again with --set simulation.refine={4 * refine}. If this note stays, the "
-        "circuit may be chaotic"
+        f"the step; run again with {finer}. If this note stays, the circuit may be chaotic"
     )
 
 
