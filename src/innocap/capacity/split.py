@@ -19,6 +19,7 @@ from innocap.capacity.arrays import (
     require_size,
     trimmed,
 )
+from innocap.capacity.difference import Quantity
 from innocap.capacity.drift import SplitFit
 from innocap.capacity.intervals import (
     Arms,
@@ -26,6 +27,7 @@ from innocap.capacity.intervals import (
     ShareEstimate,
     Shares,
     combine,
+    half_width,
     quote,
     skewed,
     student,
@@ -59,6 +61,8 @@ class Errors:
     """How much too high C_i may still be for want of independent steps; too low, if negative."""
     offsets: Array
     """(features, features): the part of N that is offsets of whole trials, if they stand out."""
+    edges: Array
+    """(blocks + 1,): the steps between which the blocks lie, with the inputs end to end."""
     slack: Array | None = None
     """If trials may differ, how far below 0 that can take each direction's gamma."""
     centred: bool = False
@@ -137,6 +141,13 @@ class Split:
     @property
     def N(self) -> Array:
         return self.noise
+
+    def _quantity(self) -> Quantity:
+        """C_ip, as a comparison takes it."""
+        errors = self._errors
+        influence, waves = -errors.shares.noise_influence, errors.shares.waves
+        in_time = half_width(influence, waves), len(waves), influence, errors.edges
+        return Quantity(self.c_ip, *in_time, errors.trials[::-1], -errors.left)
 
     def share(self, covariance: Array) -> float:
         """Tr(covariance Sigma^+): how much of the rank a part of the covariance takes."""
@@ -316,7 +327,7 @@ def _split(fit: SplitFit, moments: Moments) -> Split:
     errors = replace(
         split._errors, offsets=offsets, slack=slack, centred=fit.is_centred, aligned=aligned
     )
-    return replace(split, _errors=errors)
+    return replace(split, _errors=replace(errors, edges=np.r_[0, fit.table.steps.cumsum()]))
 
 
 def _corrected(shares: Shares, slack: Array | None) -> tuple[ShareEstimate, Array]:
@@ -349,6 +360,7 @@ def assembled(
         trials=(math.sqrt(below**2 - in_time[0] ** 2), math.sqrt(above**2 - in_time[1] ** 2)),
         left=share.left,
         offsets=np.zeros_like(noise),
+        edges=np.linspace(0, steps / inputs, len(shares.noise_influence) + 1),
     )
     low, high = c_i - below - max(share.left, 0), c_i + above - min(share.left, 0)
     order = np.argsort(noisiness, kind="stable")

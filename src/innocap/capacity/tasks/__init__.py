@@ -204,6 +204,8 @@ class _Job:
             ),
             _cells=scores.cells,
             _pairs=scores.pairs,
+            _edges=np.r_[data.starts[:, 0], data.starts[-1, -1] + data.y.shape[3]]
+            - max(tasks.values()),
             _split=split,
         )
 

@@ -1,7 +1,7 @@
 """What `task_capacities` gives."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,11 +9,12 @@ import numpy as np
 from scipy import special
 
 from innocap.capacity.arrays import Array
+from innocap.capacity.difference import Quantity
 from innocap.capacity.intervals import Interval, quote, within_rank
 from innocap.capacity.split import Split
 from innocap.capacity.tasks.basis import Factors, longest
 from innocap.capacity.tasks.lags import Early, LagSearch
-from innocap.capacity.tasks.regression import leaning, unbiased
+from innocap.capacity.tasks.regression import leaning, margin, unbiased
 from innocap.capacity.tasks.request import Tasks, spell_tasks
 from innocap.errors import InputError
 
@@ -84,6 +85,8 @@ class TaskCapacities:
     """Degree -> jackknife replicates, (1 + blocks, delays), of its capacity by longest delay."""
     _pairs: dict[int, Array]
     """Degree -> what each pair of blocks adds to its capacity by chance."""
+    _edges: Array
+    """(blocks + 1,): the steps between which the blocks lie, with the inputs end to end."""
     _split: Split | None
     _beyond: float = 0.0
     """The most that a wide list could add, where C_ip showed no need to score one."""
@@ -167,6 +170,20 @@ class TaskCapacities:
                 "future symbols; check that x and u start together"
             )
         return "\n  ".join([f"TaskCapacities for {spell_tasks(self.tasks)}", *lines])
+
+    def _quantity(self, part: Tasks) -> Quantity:
+        """The total of some of the tasks, as a comparison takes it."""
+        values = np.sum([self._own(g)[:, : lag + 1].sum(axis=1) for g, lag in part.items()], axis=0)
+        value, blocks = float(unbiased(values)), len(values) - 1
+        whole = [self._pairs[g] for g, lag in part.items() if lag == self.tasks[g]]
+        half = margin(values, np.sum(whole, axis=0) if whole else None)
+        influence = (values[1:].mean() - values[1:]) * (1 - 1 / blocks)
+        own = Quantity(value, half, blocks - 1, influence, self._edges)
+        if not self._split or value <= 0:
+            return own
+        c_ip = self._split._quantity()
+        share, (below, above) = value / max(c_ip.value, value), c_ip.trials
+        return replace(own, trials=(share * below, share * above), bias=share * c_ip.bias)
 
     def _own(self, degree: int) -> Array:
         if degree not in self._cells:
