@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from innocap import config
 from innocap.config import Section
@@ -25,10 +25,12 @@ from innocap.config.units import (
     spell,
 )
 from innocap.defaults import default_cutoff
-from innocap.errors import InputError
+from innocap.errors import InputError, option
 
 KNOB = "circuit."
-_OF_THE_WHOLE_RUN = ("sweep", "paired", "interleave", "controls", "notes", "drive.file")
+_OF_THE_WHOLE_RUN = (
+    "sweep", "paired", "interleave", "controls", "notes", "drive.file", "stop.time", "stop.measure",
+)  # fmt: skip
 _FIXED_BY_A_FILE = ("symbols", "inputs", "stop.half_width", "drive.law")
 _CHECKED_TOGETHER = {
     "drive.symbol_time", "drive.carrier", "readout.cutoff", "noise.rate", "noise.records",
@@ -80,9 +82,33 @@ class Readout(Section):
 
 
 class Stop(Section):
+    """When a run stops adding inputs to those that the protocol asks for: at the first limit."""
+
+    measure: Annotated[str, AfterValidator(str.lower)] = "c_ip"
+    """Whose interval counts: "c_ip", "nonlinear", or a task of `score` such as "narma10"."""
     half_width: Annotated[Number, Field(gt=0)] | None = None
-    """Add inputs until the interval of C_ip is no wider than plus or minus this."""
+    """Add inputs until the interval is no wider than plus or minus this."""
+    time: Annotated[Seconds, Field(gt=0)] | None = None
+    """Bench time for the whole run, which is spent where the intervals are widest."""
     max_inputs: Annotated[Count, Field(ge=1)] = 1000
+    """Of each point. Where `time` is given, that alone is the limit by default."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _limited_by_time(cls, keys: object) -> object:
+        if isinstance(keys, dict) and keys.get("time"):
+            return {"max_inputs": MOST_TRIALS} | keys
+        return keys
+
+    @property
+    def adds_inputs(self) -> bool:
+        return bool(self.half_width or self.time)
+
+    @property
+    def aim(self) -> str:
+        """The measure in words."""
+        capacities = {"c_ip": "C_ip", "nonlinear": "the nonlinear capacity"}
+        return capacities.get(self.measure, f"the NMSE of {self.measure}")
 
 
 class Protocol(Section):
@@ -116,7 +142,7 @@ class Protocol(Section):
             if key in _OF_THE_WHOLE_RUN:
                 raise ValueError(
                     f"{key} holds for a whole run, so it cannot be swept; take a run for each "
-                    f"value, with --set {key}=VALUE"
+                    f"value, with {option('overrides', {key: 'VALUE'})}"
                 )
             if key not in _VALUE_KEYS and not key.startswith(KNOB):
                 raise ValueError(suggest(key, [*_VALUE_KEYS, f"{KNOB}{key.split('.')[-1]}"]))
@@ -140,8 +166,8 @@ class Protocol(Section):
         require_trials(points * self.inputs * self.trials_per_input)
         if self.noise.records and min(self.inputs, self.trials) < 2:
             raise ValueError("the crossed design (noise.records) needs 2 or more inputs and trials")
-        if self.stop.half_width and self.trials < 2:
-            raise ValueError("stop.half_width needs an interval, so trials must be 2 or more")
+        if self.stop.adds_inputs and self.stop.measure == "c_ip" and self.trials < 2:
+            raise ValueError("[stop] needs an interval of C_ip, so trials must be 2 or more")
         return self
 
     @property

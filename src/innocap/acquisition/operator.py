@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from innocap.capacity.intervals import quote
 from innocap.capacity.split import Split
 from innocap.config.units import brief
-from innocap.errors import InputError
+from innocap.errors import InputError, option
 from innocap.progress import Progress
 
 _TABLE_ROWS = 12
@@ -34,7 +34,7 @@ class Operator:
         except EOFError:
             raise InputError(
                 f"the sweep needs someone to set {key} to {value:g}, and nobody can be asked; "
-                "run it in a terminal with --resume"
+                f"run it again in a terminal, with {option('resume', True)}"
             ) from None
 
 

@@ -13,7 +13,7 @@ from innocap.acquisition.safety import Peaks
 from innocap.acquisition.traces import Trace
 from innocap.bench import Bench, Rig
 from innocap.config.units import spell
-from innocap.errors import InputError, InstrumentError
+from innocap.errors import InputError, InstrumentError, option
 from innocap.signals.fir import Array
 from innocap.signals.interpolation import resample
 from innocap.signals.sync import Frame
@@ -44,9 +44,10 @@ class Verdict:
 def require_one_drive(bench: Bench, command: str) -> None:
     """Refuse several drives: the reference channel shows only the first."""
     if len(bench.drives) > 1:
+        first = option("overrides", {"generator.drive": bench.drives[0]})
         raise InputError(
-            f"{command} takes one drive at a time; add --set generator.drive={bench.drives[0]}, "
-            "and for another drive give its output and move the reference channel to it"
+            f"{command} takes one drive at a time; add {first}, and for another drive give its "
+            "output and move the reference channel to it"
         )
 
 

@@ -9,10 +9,14 @@ from quantiphy import InvalidNumber, Quantity
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _SMALLEST, _LARGEST = 1e-18, 1e15
 """Products of a few such values stay clear of overflow."""
+_LONG_TIMES = {"min": 60, "h": 3600, "minute": 60, "minutes": 60, "hour": 3600, "hours": 3600}
 
 
-def unit(*spellings: str) -> BeforeValidator:
-    """Read a quantity whose unit is one of `spellings`; the first is the one errors suggest."""
+def unit(*spellings: str, **multiples: float) -> BeforeValidator:
+    """Read a quantity whose unit is one of `spellings`; the first is the one errors suggest.
+
+    `multiples` are larger units, which take no prefix.
+    """
 
     def parse(value: object) -> object:
         if isinstance(value, bool):
@@ -26,6 +30,9 @@ def unit(*spellings: str) -> BeforeValidator:
             return float(text)
         if not spellings:
             raise ValueError(f"{value!r} is not a plain number; this key takes no unit")
+        for name, factor in multiples.items():
+            if match := re.fullmatch(rf"({_NUMBER})\s*{name}", text):
+                return float(match[1]) * factor
         # The unit is split off first, so that its own letters are never read as a prefix.
         names = "|".join(map(re.escape, spellings))
         if match := re.fullmatch(rf"(?P<size>{_NUMBER}\s*[GMkKmuµμnp]?)\s*({names})", text):
@@ -35,9 +42,10 @@ def unit(*spellings: str) -> BeforeValidator:
                 pass
         number = re.match(_NUMBER, text)
         size = number[0] if number else "10"
+        examples = " or ".join(f'"{size} {name}"' for name in [spellings[0], *multiples][:3])
         raise ValueError(
             f"{value!r} is not in {spellings[0]}; write a number in {spellings[0]}, or text "
-            f'such as "{size} {spellings[0]}" (prefixes p, n, u, m, k, M, G; letter case matters)'
+            f"such as {examples} (prefixes p, n, u, m, k, M, G; letter case matters)"
         )
 
     return BeforeValidator(parse)
@@ -66,7 +74,7 @@ _Finite = Annotated[float, AllowInfNan(False), AfterValidator(_plausible)]
 
 Number = Annotated[_Finite, unit()]
 Count = Annotated[int, Field(ge=0), unit()]
-Seconds = Annotated[_Finite, Field(ge=0), unit("s", "sec")]
+Seconds = Annotated[_Finite, Field(ge=0), unit("s", "sec", "second", "seconds", **_LONG_TIMES)]
 Hertz = Annotated[_Finite, Field(gt=0), unit("Hz")]
 Rate = Annotated[_Finite, Field(gt=0), unit("S/s", "Sa/s", "Hz")]
 Volts = Annotated[_Finite, Field(ge=0), unit("V")]
