@@ -24,8 +24,8 @@ from innocap.config.units import (
     Volts,
     spell,
 )
-from innocap.defaults import default_cutoff
 from innocap.errors import InputError, option
+from innocap.mask import Mask, count_nodes, node_cutoff, require_whole_cycle, seeded_mask
 
 KNOB = "circuit."
 _OF_THE_WHOLE_RUN = (
@@ -34,7 +34,7 @@ _OF_THE_WHOLE_RUN = (
 _FIXED_BY_A_FILE = ("symbols", "inputs", "stop.half_width", "drive.law")
 _CHECKED_TOGETHER = {
     "drive.symbol_time", "drive.carrier", "readout.cutoff", "noise.rate", "noise.records",
-    "inputs", "trials", "stop.half_width",
+    "drive.mask", "inputs", "trials", "stop.half_width",
 }  # fmt: skip
 """Where one of these is swept, only each point's own values need agree."""
 LEAST_SYMBOLS = 16
@@ -54,6 +54,8 @@ class Drive(Section):
     file: Path | None = None
     """Symbols to play in place of random ones: one column of numbers, cut into inputs."""
     carrier: Hertz | None = None
+    mask: Mask | None = None
+    """Multiplies each of the equal parts of a symbol: their values, or a count of seeded signs."""
 
     @field_validator("law", mode="before")
     @classmethod
@@ -64,6 +66,10 @@ class Drive(Section):
     def cycles(self) -> int:
         """Carrier cycles in a symbol; 0 with no carrier."""
         return round((self.carrier or 0) * self.symbol_time)
+
+    @property
+    def nodes(self) -> int:
+        return count_nodes(self.mask)
 
 
 class Noise(Section):
@@ -119,6 +125,7 @@ class Protocol(Section):
     inputs: Annotated[Count, Field(ge=1)] = 1
     trials: Annotated[Count, Field(ge=1)] = 4
     taps: Annotated[Count, Field(ge=1, le=1000)] = 1
+    """Readouts in a symbol; by default, one for each node of the mask."""
     seed: Count = 0
     noise: Noise = Noise()
     readout: Readout = Readout()
@@ -149,6 +156,12 @@ class Protocol(Section):
         return axes
 
     @model_validator(mode="after")
+    def _tap_for_each_node(self) -> Self:
+        if "taps" not in self.model_fields_set:
+            vars(self)["taps"] = self.drive.nodes
+        return self
+
+    @model_validator(mode="after")
     def _consistent(self) -> Self:
         points = math.prod(map(len, self.sweep.values()))
         if points > MOST_POINTS:
@@ -163,6 +176,8 @@ class Protocol(Section):
         _whole("noise.rate", self.noise.rate, "S/s", time, "noise values")
         if self.readout.cutoff and not self.drive.carrier:
             raise ValueError("readout.cutoff needs drive.carrier; a plain readout has no filter")
+        if self.drive.carrier and not self.readout.cutoff:
+            require_whole_cycle(self.drive.carrier, time, self.drive.nodes, "readout.cutoff")
         require_trials(points * self.inputs * self.trials_per_input)
         if self.noise.records and min(self.inputs, self.trials) < 2:
             raise ValueError("the crossed design (noise.records) needs 2 or more inputs and trials")
@@ -176,10 +191,13 @@ class Protocol(Section):
 
     @property
     def noise_per_symbol(self) -> int:
-        """Held noise values in a symbol; by default 20, or 8 a carrier cycle if that is more."""
+        """Held noise values in a symbol; by default 20, or 8 a carrier cycle if that is more.
+
+        The default is rounded up to a whole number in each node.
+        """
         if self.noise.rate:
             return round(self.noise.rate * self.drive.symbol_time)
-        return max(20, 8 * self.drive.cycles)
+        return self.drive.nodes * math.ceil(max(20, 8 * self.drive.cycles) / self.drive.nodes)
 
     def noise_values(self, samples_per_symbol: int | None) -> int:
         """The same, raised until each lasts whole samples, as a fixed rate may need."""
@@ -189,7 +207,16 @@ class Protocol(Section):
     @property
     def cutoff(self) -> float | None:
         """The I/Q filter's cutoff in Hz; None for a plain readout."""
-        return self.drive.carrier and (self.readout.cutoff or default_cutoff(self.drive.carrier))
+        drive = self.drive
+        if not drive.carrier:
+            return None
+        return self.readout.cutoff or node_cutoff(drive.carrier, drive.symbol_time, drive.nodes)
+
+    @property
+    def mask(self) -> tuple[float, ...]:
+        """The value of each node, as played; (1.0,) with no mask."""
+        mask = self.drive.mask
+        return mask if isinstance(mask, tuple) else seeded_mask(self.drive.nodes, self.seed)
 
     def grid(self) -> list[dict[str, Any]]:
         """The swept values of each point, as written; the last key runs fastest."""
@@ -213,11 +240,16 @@ class Protocol(Section):
 
     def swept_value(self, key: str, written: object) -> Any:
         """A value of one of the protocol's own swept keys, checked and in SI units."""
-        return reduce(getattr, key.split("."), self._with({key: written}, alone=False))
+        value = reduce(getattr, key.split("."), self._with({key: written}, alone=False))
+        if isinstance(value, tuple):
+            raise InputError(f"sweep: {key} takes counts; take a run for each list of values")
+        return value
 
     def _with(self, values: dict[str, Any], alone: bool) -> "Protocol":
         """With some values replaced: as a point `alone`, or as still part of a sweep."""
         flat = config.flatten(self.model_dump(exclude={"sweep"}, exclude_none=True))
+        if "taps" not in self.model_fields_set:
+            del flat["taps"]
         sweep = {} if alone else {key: [None] for key in self.sweep | values}
         return config.validate(Protocol, flat | values | {"sweep": sweep}, "sweep")
 
@@ -245,6 +277,10 @@ def _whole(key: str, rate: float | None, name: str, symbol_time: float, what: st
         )
 
 
+def _is_masked(flat: Mapping[str, Any]) -> bool:
+    return any(flat.get(key) is not None for key in ("drive.mask", "sweep.drive.mask"))
+
+
 def load_protocol(
     source: str | PathLike[str], overrides: Mapping[str, Any] | None = None
 ) -> Protocol:
@@ -254,6 +290,8 @@ def load_protocol(
     if isinstance(flat.get("drive.file"), str):
         flat["drive.file"] = path.parent / flat["drive.file"]
     changes = config.flatten(overrides or {})
+    if _is_masked(changes) and not _is_masked(flat):
+        flat.pop("taps", None)  # They were chosen for a symbol with no nodes.
     flat = {key: value for key, value in flat.items() if key.removeprefix("sweep.") not in changes}
     protocol = config.validate(Protocol, flat | changes, f"protocol {source}")
     if protocol.drive.file and not protocol.drive.file.is_file():
