@@ -16,7 +16,7 @@ class Instrument:
     identity: ClassVar[str]
     """A regular expression for the start of this family's `*IDN?` reply, in any case."""
     speed: ClassVar[float] = 5e6
-    """Bytes a second that it moves, for forecasts. docs/instruments.md says which are measured."""
+    """Bytes a second that it moves, for forecasts. docs/performance.md says which are measured."""
     latency: ClassVar[float] = 0.005
     """Seconds for each query, likewise."""
 
