@@ -1,5 +1,6 @@
 """A run on disk: plain zarr v3, with a commit record that readers alone trust."""
 
+from innocap.store.paths import without_paths
 from innocap.store.reader import (
     Header,
     Kind,
@@ -32,4 +33,5 @@ __all__ = [
     "require_empty",
     "require_space",
     "verify",
+    "without_paths",
 ]
