@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from innocap import disk
-from innocap.errors import StoreError
+from innocap.errors import StoreError, option
 from innocap.store import journal
 from innocap.store.journal import COPIES, Entry
 from innocap.store.shards import ChunkError, ShardedArray, Span
@@ -30,7 +30,7 @@ ROW_ARRAYS = ("codes", "readout")
 
 @dataclass(frozen=True)
 class Header:
-    """What was known of a run when it began."""
+    """What was known of a run when it began, but with the `inputs` and `stop` now in force."""
 
     channels: tuple[str, ...]
     """Names of the rows of raw codes; the reference first, when there is one."""
@@ -209,8 +209,8 @@ class Point:
         except ChunkError as error:
             raise StoreError(
                 f"{self.name(array, row)} is damaged: {error.file} {error}; "
-                "`innocap verify` lists all damage, and `innocap run --resume` takes damaged "
-                "trials again"
+                f"`innocap verify` lists all damage, and a run with {option('resume', True)} "
+                "takes damaged trials again"
             ) from None
 
     def apply(self, entry: Entry) -> None:
@@ -246,6 +246,8 @@ class Run:
     """Versions of the programs that began the run."""
     points: list[Point] = field(default_factory=list)
     resumptions: list[Resumption] = field(default_factory=list, repr=False)
+    spent: float | None = field(default=None, repr=False)
+    """Seconds of bench time, over all sittings. None for imports, and for runs of release 0.1.0."""
     seal: dict[str, int] | None = field(default=None, repr=False)
     """Checksums of the files that only other zarr readers use; None until the writer closes."""
 
@@ -265,6 +267,9 @@ class Run:
                 self.points[index].apply(entry)
             case {"planned": planned}:
                 self.header = replace(self.header, planned=planned)
+                self.spent = entry.get("spent", self.spent)
+            case {"amended": fields}:
+                self.header = replace(self.header, **fields)
             case {"resumption": fields}:
                 self.resumptions.append(Resumption(**fields))
 

@@ -16,6 +16,9 @@ from innocap.store.reader import ROW_ARRAYS, Kind, Point, Run, open_run
 from innocap.store.shards import DROPPED, ChunkError, ends_in_checksum
 from innocap.store.view import NODE, PARTIAL, TABLE_CHUNK, UNIFORM, root_attributes
 
+_MAY_LAG = ("planned", "protocol", "source")
+"""Fields of the header that a later commit can change."""
+
 
 @dataclass(frozen=True)
 class Damage:
@@ -80,7 +83,7 @@ def _unlike_itself(run: Run) -> Iterator[str]:
     root = _parsed(run.path / NODE)
     try:
         listed = root["consolidated_metadata"]["metadata"]
-        header = root["attributes"] | {"planned": run.header.planned}
+        header = root["attributes"] | {key: getattr(run.header, key) for key in _MAY_LAG}
         yield from (name for node in listed for name in _unsound_chunks(run, node, listed[node]))
         unlike = [f"{n}/{NODE}" for n in listed if _parsed(run.path / n / NODE) != listed[n]]
     except (LookupError, TypeError):

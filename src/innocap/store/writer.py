@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from innocap import disk
-from innocap.errors import StoreError
+from innocap.errors import StoreError, option
 from innocap.store import journal
 from innocap.store.journal import Entry
 from innocap.store.reader import (
@@ -113,17 +113,26 @@ class RunWriter:
             index = self.run.points[point].index
             self._commit([{"point": index, "take": take, "settings": dict(settings)}])
 
-    def set_planned(self, trials: int) -> None:
+    def set_planned(self, trials: int, spent: float | None = None) -> None:
+        """Keep how many trials the run expects in all, and the bench time that it has spent."""
         with self._change("the plan"):
-            self._commit([{"planned": trials}])
+            self._commit([{"planned": trials} | ({} if spent is None else {"spent": spent})])
 
-    def add_resumption(self, instruments: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
-        """Keep the instruments with which the run goes on, and the settings that have changed."""
+    def add_resumption(
+        self,
+        instruments: Mapping[str, Any],
+        changes: Mapping[str, Any],
+        amended: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Keep the instruments with which the run goes on, and the settings that have changed.
+
+        `amended` replaces the header's `protocol` or `source`.
+        """
         with self._change("the resumption"):
             resumption = Resumption(
                 time.time(), self.run.committed, dict(instruments), dict(changes), _versions()
             )
-            self._commit([{"resumption": asdict(resumption)}])
+            self._commit([{"resumption": asdict(resumption)}, {"amended": dict(amended or {})}])
 
     def append(
         self, point: int, record: Record, codes: NDArray[Any] | None, readout: NDArray[Any] | None
@@ -212,7 +221,7 @@ class RunWriter:
                 if len(missing) == len(journal.COPIES):
                     raise StoreError(
                         f"cannot store {what}: {self.run.path} has been moved or deleted; find it, "
-                        "and continue there with `innocap run --resume`"
+                        f"and run it again there with {option('resume', True)}"
                     )
                 if missing or self._broke_off or not self._changed:
                     journal.mend(self.run.path)
@@ -226,7 +235,7 @@ class RunWriter:
                 raise StoreError(
                     f"cannot store {what} in {self.run.path}: {error.strerror or error}. The "
                     f"{self.run.committed} trials committed before are safe; {disk.remedy(error)}, "
-                    "then continue with `innocap run --resume`"
+                    f"then run it again with {option('resume', True)}"
                 ) from error
 
     def _commit(self, entries: list[Entry]) -> None:
@@ -307,7 +316,7 @@ def require_empty(root: Path) -> None:
     if holds_run(root):
         raise StoreError(
             f"{root} already holds a run; choose another folder, or continue a measurement "
-            "with `innocap run --resume`"
+            f"with {option('resume', True)}"
         )
     leftovers = {LOCK, *journal.COPIES}
     if root.is_file() or (root.exists() and any(p.name not in leftovers for p in root.iterdir())):
