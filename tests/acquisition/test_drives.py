@@ -205,7 +205,7 @@ def test_what_cannot_play_several_drives_is_refused(keys, cause):
 
 @pytest.mark.parametrize("command", [check, tune])
 def test_check_and_tune_take_one_drive_at_a_time(command):
-    with pytest.raises(InputError, match=r"--set generator\.drive=1"):
+    with pytest.raises(InputError, match=r"'generator\.drive': 1"):
         command(load_bench("sim-rlc", netlist()))
 
 

@@ -5,15 +5,15 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from innocap.acquisition.experiment import Experiment
 from innocap.acquisition.playback import Body, Player, playing_time
 from innocap.acquisition.rates import choose_rate, frame_of
 from innocap.acquisition.safety import Peaks
-from innocap.acquisition.stimulus import Stimulus, file_symbols
+from innocap.acquisition.stimulus import Stimulus
 from innocap.bench import Bench, Limits, Request, Rig, Settings
 from innocap.errors import InputError
 from innocap.protocol import KNOB, Protocol
@@ -113,13 +113,16 @@ class Plan:
 
     @property
     def disk(self) -> int:
-        """Bytes in the store before compression, with 16-bit codes."""
+        return self.stored_bytes(self.protocol.inputs)
+
+    def stored_bytes(self, inputs: int) -> int:
+        """Of so many inputs, before compression, with 16-bit codes."""
         protocol = self.protocol
         codes = len(self.bench.channels) * self.frame.samples * self.digitiser_rate / self.rate
         features = len(readout_set(protocol, self.bench).features)
         record = 2 * codes + 4 * protocol.symbols * features
-        records = self.trials() + len(_controls(protocol))
-        return int(records * record + 8 * protocol.inputs * protocol.symbols * self.stimulus.drives)
+        records = self.trials(inputs) + len(_controls(protocol))
+        return int(records * record + 8 * inputs * protocol.symbols * self.stimulus.drives)
 
     @property
     def sampling(self) -> Sampling:
@@ -154,34 +157,27 @@ def sweep_peaks(plans: list[Plan]) -> Peaks:
 
 
 def coordinates(protocol: Protocol, bench: Bench) -> list[dict[str, Any]]:
-    """Each point's swept values in SI units."""
-
-    def parsed(key: str, value: object) -> Any:
-        if not key.startswith(KNOB) and value is not None:
-            return protocol.swept_value(key, value)
-        if key in bench.knob_values and value is not None:
-            value = bench.changed({key: value}).knob_values[key]
-        elif bench.circuit and value is not None:
-            value = reduce(getattr, key.split("."), bench.changed({key: value}))
-        if isinstance(value, bool) or not isinstance(value, int | float):
-            raise InputError(f"sweep: {key} takes plain numbers, not {value!r}")
-        return float(value)
-
-    axes = {key: [parsed(key, value) for value in values] for key, values in protocol.sweep.items()}
-    return protocol.model_copy(update={"sweep": axes}).grid()
+    return [coords for coords, _ in Experiment.of(protocol, bench).points]
 
 
 def make_plans(
     protocol: Protocol, bench: Bench, limits: Limits, begun: Sequence[Sampling] = ()
 ) -> list[Plan]:
+    return plan_points(Experiment.of(protocol, bench), limits, begun)
+
+
+def plan_points(
+    experiment: Experiment, limits: Limits, begun: Sequence[Sampling] = ()
+) -> list[Plan]:
     """A plan for each point, or an error that says what to change.
 
     The first points keep the rates with which they were `begun`, in a run that is resumed.
     """
-    from_file, plans = file_symbols(protocol, len(bench.drives)), []
+    bench, from_file = experiment.bench, experiment.from_file
+    plans: list[Plan] = []
     batches: dict[object, int] = {}
-    for index, coords in enumerate(coordinates(protocol, bench)):
-        own, turned = protocol.at(coords), _turned(bench, _knobs(coords))
+    for index, (coords, own) in enumerate(experiment.points):
+        turned = _turned(bench, _knobs(coords))
         _check_washout(own)
         if own.drive.offset and limits.lowest:
             raise InputError(
@@ -197,7 +193,7 @@ def make_plans(
         frame, room = frame_of(own, bench, limits, per_symbol)
         if 2 * frame.samples <= room:
             frame = _off_the_mains(frame, rate)
-        point, drawer = (0, plans[0].protocol) if protocol.paired and plans else (index, own)
+        point, drawer = (0, plans[0].protocol) if own.paired and plans else (index, own)
         stimulus = Stimulus(
             own, point, drawer.washout, from_file, per_symbol, rate, len(bench.drives)
         )
@@ -260,7 +256,7 @@ def _best_batch(plan: Plan, limits: Limits, room: int, digitiser_rate: float | N
 def _evened(protocol: Protocol, most: int) -> int:
     """Records in an upload: `most` or fewer, so that a visit's uploads are evenly full."""
     records = protocol.trials_per_input
-    if not (protocol.interleave or protocol.stop.half_width):
+    if not protocol.interleave:
         records = protocol.inputs * records + len(_controls(protocol))
     return math.ceil(records / math.ceil(records / most))
 
