@@ -62,7 +62,7 @@ def _enough(protocol: Protocol, limits: Limits) -> float:
 
 def _samples_per_symbol(protocol: Protocol, bench: Bench, limits: Limits) -> int:
     """On a generator that plays at any rate."""
-    time, values = protocol.drive.symbol_time, protocol.noise_per_symbol
+    time, values = protocol.drive.symbol_time, _parts(protocol)
     holds = _holds(protocol, min(bench.generator.rate, limits.rate))
     holds = holds[: 1 + bisect.bisect_left(holds, _enough(protocol, limits) / values)]
 
@@ -80,17 +80,26 @@ def _samples_per_symbol(protocol: Protocol, bench: Bench, limits: Limits) -> int
     return fitting[-1] * values
 
 
+def _parts(protocol: Protocol) -> int:
+    """The fewest equal parts of a symbol in each of which the noise and the mask stand still."""
+    return math.lcm(protocol.noise_per_symbol, protocol.drive.nodes)
+
+
 def _holds(protocol: Protocol, fastest: float) -> range:
-    """The numbers of generator samples for which a noise value could be held."""
-    values = protocol.noise_per_symbol
-    noise_rate = values / protocol.drive.symbol_time
-    least = math.ceil(max(1, _LEAST_PER_CYCLE * protocol.drive.cycles / values))
-    most = int(fastest / noise_rate * (1 + 1e-9))
+    """The numbers of generator samples that each of those parts could take."""
+    values, drive = _parts(protocol), protocol.drive
+    part_rate = values / drive.symbol_time
+    least = math.ceil(max(1, _LEAST_PER_CYCLE * drive.cycles / values))
+    most = int(fastest / part_rate * (1 + 1e-9))
     if most < least:
+        remedy = "lower noise.rate or drive.carrier"
+        if drive.nodes > 1:
+            node_rate = spell(drive.nodes / drive.symbol_time, "S/s")
+            remedy = f"raise drive.symbol_time, or make noise.rate a low multiple of {node_rate}"
         raise InputError(
-            f"the carrier and noise.rate need {spell(least * noise_rate, 'S/s')}, and the "
+            f"the drive and noise.rate need {spell(least * part_rate, 'S/s')}, and the "
             f"generator plays {spell(fastest, 'S/s')} at most; raise generator.rate if the "
-            "instrument allows, or lower noise.rate or drive.carrier"
+            f"instrument allows, or {remedy}"
         )
     return range(least, most + 1)
 
@@ -98,7 +107,7 @@ def _holds(protocol: Protocol, fastest: float) -> range:
 def _fixed_rate(protocol: Protocol, bench: Bench, limits: Limits) -> tuple[int, float]:
     """Of the device's rates that give the truest symbol time, the lowest that is enough."""
     time, enough = protocol.drive.symbol_time, _enough(protocol, limits)
-    multiple = protocol.noise_per_symbol if protocol.noise.rate else 1
+    multiple = _parts(protocol) if protocol.noise.rate else protocol.drive.nodes
     least = math.ceil(max(1, _LEAST_PER_CYCLE * protocol.drive.cycles / multiple))
     offers = []
     for rate in _offered_rates(bench, limits):
@@ -110,7 +119,7 @@ def _fixed_rate(protocol: Protocol, bench: Bench, limits: Limits) -> tuple[int, 
     if stretch > _MOST_STRETCH:
         raise InputError(
             f"the generator plays only at {', '.join(spell(r, 'S/s') for r in limits.rates)}, "
-            f"where the nearest symbol that suits the carrier and noise.rate lasts "
+            f"where the nearest symbol that suits the carrier, the mask and noise.rate lasts "
             f"{spell(per_symbol / rate, 's')}; set drive.symbol_time to that and scale them with "
             "it, or leave noise.rate out"
         )

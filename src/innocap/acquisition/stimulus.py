@@ -42,7 +42,7 @@ def file_symbols(protocol: Protocol, drives: int) -> Array | None:
     if not np.ptp(values, axis=0).all():
         raise InputError(f"drive.file {path} holds one value throughout; an input must vary")
     needed = protocol.inputs * protocol.symbols
-    if len(values) < needed or (len(values) > needed and not protocol.stop.half_width):
+    if len(values) < needed or (len(values) > needed and not protocol.stop.adds_inputs):
         raise InputError(
             f"drive.file {path} holds {len(values):,} symbols, and inputs x symbols is "
             f"{needed:,}; make them agree, as with symbols = {len(values) // protocol.inputs}"
@@ -101,7 +101,8 @@ class Stimulus:
 
     @property
     def peaks(self) -> Peaks:
-        drive = self.protocol.drive.amplitude * self._largest_symbol
+        largest = self._largest_symbol * max(map(abs, self.protocol.mask))
+        drive = self.protocol.drive.amplitude * largest
         return Peaks(drive + abs(self.protocol.drive.offset), GAUSSIAN_PEAK * self._noise_rms)
 
     def _rng(self, stream: int, *indices: int) -> np.random.Generator:
@@ -138,8 +139,8 @@ class Stimulus:
             symbols[:] = 0
         if record.kind == "lead_in":
             symbols[: self.protocol.washout] = record.repeat * np.abs(symbols).max()
-        shape = drive.amplitude * symbol_shape(self.samples_per_symbol, drive.cycles)
-        volts = np.outer(symbols.T.astype(np.float32), shape.astype(np.float32))
+        shape = symbol_shape(self.samples_per_symbol, drive.cycles, self.protocol.mask)
+        volts = np.outer(symbols.T.astype(np.float32), (drive.amplitude * shape).astype(np.float32))
         volts = volts.reshape(*symbols.shape[1:], -1)
         if drive.offset and record.kind != "floor":
             volts += np.float32(drive.offset)

@@ -1,5 +1,7 @@
 """Random symbols and noise, and the held samples that play them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,9 +29,14 @@ def noise_rms(density: float, temperature: float, hold: float) -> float:
     return float(density * np.sqrt(temperature / (2 * hold)))
 
 
-def symbol_shape(samples_per_symbol: int, cycles: int) -> NDArray[np.float64]:
-    """One symbol of height 1: flat, or `cycles` of a cosine.
+def symbol_shape(
+    samples_per_symbol: int, cycles: int, mask: Sequence[float] = (1.0,)
+) -> NDArray[np.float64]:
+    """A symbol of 1: the mask's nodes, each a whole number of samples, times `cycles` of a cosine.
 
     Each sample is taken at the middle of its hold, so that the staircase has phase 0.
     """
-    return np.cos(2 * np.pi * cycles * (np.arange(samples_per_symbol) + 0.5) / samples_per_symbol)
+    carrier = np.cos(
+        2 * np.pi * cycles * (np.arange(samples_per_symbol) + 0.5) / samples_per_symbol
+    )
+    return carrier * np.repeat(mask, samples_per_symbol // len(mask))

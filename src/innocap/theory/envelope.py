@@ -1,7 +1,7 @@
 """The slow envelope of a Duffing circuit (eq. 24)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.signal import oaconvolve
 from innocap.compiled import compiled
 from innocap.errors import InputError
 from innocap.signals.filters import lowpass, lowpass_span
+from innocap.signals.waveform import symbol_shape
 
 if TYPE_CHECKING:
     from innocap.bench import Bench
@@ -32,6 +33,8 @@ class Envelope:
     kappa: complex
     diffusion: float = 0.0
     """The intensity of zeta: alone, it adds this to the mean of |A|^2 each second."""
+    mask: tuple[float, ...] = (1.0,)
+    """Multiplies u in the equal parts of each symbol."""
 
     @classmethod
     def of_duffing(
@@ -55,14 +58,14 @@ class Envelope:
 
     @classmethod
     def of_bench(cls, protocol: "Protocol", bench: "Bench") -> "Envelope":
-        """For a bench's circuit, with the protocol's carrier, amplitude and noise density."""
+        """For a bench's circuit, with the protocol's carrier, amplitude, mask and noise density."""
         dynamics = getattr(bench.circuit, "dynamics", None)
         if not dynamics or not protocol.drive.carrier:
             raise InputError(
                 "the envelope model needs a bench with a circuit of eq. 20 or 21, and drive.carrier"
             )
         circuit = dynamics(bench.network.source_resistance)
-        return cls.of_duffing(
+        unmasked = cls.of_duffing(
             delta=circuit.delta,
             alpha=circuit.alpha,
             beta=circuit.beta,
@@ -70,6 +73,7 @@ class Envelope:
             alpha_n=circuit.alpha_s * protocol.noise.density / math.sqrt(2),
             omega=2 * math.pi * protocol.drive.carrier,
         )
+        return replace(unmasked, mask=protocol.mask)
 
     def simulate(
         self,
@@ -93,15 +97,17 @@ class Envelope:
             raise InputError(
                 "delta, symbol_time, trials and taps must be above 0, and temperature 0 or more"
             )
-        fastest = max(self._fastest(np.abs(u).max(), temperature), 2 * np.pi * (cutoff or 0))
-        per_tap = math.ceil(fastest * symbol_time / taps / _RADIANS_PER_STEP)
-        if (size := trials * len(u) * taps * per_tap) > MOST_STEPS:
+        peak, parts = np.abs(u).max() * np.abs(self.mask).max(), math.lcm(taps, len(self.mask))
+        fastest = max(self._fastest(peak, temperature), 2 * np.pi * (cutoff or 0))
+        per_symbol = parts * math.ceil(fastest * symbol_time / parts / _RADIANS_PER_STEP)
+        if (size := trials * len(u) * per_symbol) > MOST_STEPS:
             raise InputError(
                 f"this takes {size:,} steps of the integrator and the limit is {MOST_STEPS:,}; "
                 "simulate fewer trials or symbols in one call"
             )
-        step = symbol_time / taps / per_tap
-        path = self._integrate(np.repeat(u, taps * per_tap), step, temperature, trials, seed)
+        step, per_tap = symbol_time / per_symbol, per_symbol // taps
+        drive = np.outer(u, symbol_shape(per_symbol, 0, self.mask)).ravel()
+        path = self._integrate(drive, step, temperature, trials, seed)
         if cutoff:
             kernel = step * lowpass(np.arange(0, lowpass_span(cutoff), step), cutoff)
             path = oaconvolve(path, kernel[None], axes=1)[:, : path.shape[1]]

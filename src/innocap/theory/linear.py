@@ -16,8 +16,8 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from innocap.capacity.arrays import Array, whitener
-from innocap.defaults import default_cutoff
 from innocap.errors import InputError
+from innocap.mask import node_cutoff
 from innocap.signals.filters import lowpass, lowpass_span
 from innocap.signals.waveform import noise_rms, symbol_shape
 
@@ -100,7 +100,8 @@ def linear_model(
     density: float,
     b_noise: ArrayLike | None = None,
     noise_per_symbol: int | None = None,
-    taps: int = 1,
+    taps: int | None = None,
+    mask: Sequence[float] = (1.0,),
     cycles: int = 0,
     cutoff: float | None = None,
     samples_per_symbol: int | None = None,
@@ -111,11 +112,12 @@ def linear_model(
     a is (states, states), c is (channels, states), and b and b_noise (by default b) are (states,)
     or have a column for each independent source.
 
-    The drive is independent symbols of rms `drive_rms`, held for `symbol_time`. With `cycles`
-    above 0 they ride on a carrier of that many cycles a symbol, played as `samples_per_symbol`
-    held samples (by default, finely), and the readout is I and Q through a low-pass at `cutoff`
-    (by default a quarter of the carrier). The noise has the one-sided `density` at a temperature
-    of 1; it is white, or held as `noise_per_symbol` values a symbol.
+    The drive is independent symbols of rms `drive_rms`, held for `symbol_time`, in whose equal
+    parts they are multiplied by the values of `mask`. With `cycles` above 0 they ride on a carrier
+    of that many cycles a symbol, played as `samples_per_symbol` held samples (by default, finely),
+    and the readout is I and Q through a low-pass at `cutoff` (by default, as in a protocol). The
+    noise has the one-sided `density` at a temperature of 1; it is white, or held as
+    `noise_per_symbol` values a symbol. By default there is one of the `taps` for each node.
 
     `floor` is the digitiser's covariance F, or the variance that it adds to every feature.
     """
@@ -127,13 +129,19 @@ def linear_model(
     if cutoff and not cycles:
         raise InputError("a cutoff needs a carrier; give cycles, or leave it out")
     carrier = cycles / _positive("symbol_time", symbol_time)
-    samples = 1
+    if np.ndim(mask) != 1 or not len(mask) or not np.isfinite(mask).all():
+        raise InputError(f"mask must be a list of finite numbers, not {mask!r}")
+    samples = nodes = len(mask)
     if cycles:
         cycles = _count("cycles", cycles)
-        cutoff = _positive("cutoff", cutoff or default_cutoff(carrier))
-        samples = _count("samples_per_symbol", samples_per_symbol or _FINE_SAMPLES * cycles)
-    readout = _Taps(symbol_time, _count("taps", taps), cycles, cutoff)
-    signal = _held_covariance(a, drive, c, readout, drive_rms * symbol_shape(samples, cycles))
+        cutoff = _positive("cutoff", cutoff or node_cutoff(carrier, symbol_time, nodes))
+        fine = nodes * math.ceil(_FINE_SAMPLES * cycles / nodes)
+        samples = _count("samples_per_symbol", samples_per_symbol or fine)
+        if samples % nodes:
+            raise InputError(f"samples_per_symbol must be a multiple of the mask's {nodes} nodes")
+    readout = _Taps(symbol_time, nodes if taps is None else _count("taps", taps), cycles, cutoff)
+    shape = drive_rms * symbol_shape(samples, cycles, mask)
+    signal = _held_covariance(a, drive, c, readout, shape)
     if noise_per_symbol is None:
         noise = _white_covariance(a, noisy, c, readout) * density**2 / 2
     else:
@@ -184,6 +192,7 @@ def bench_model(
         density=protocol.noise.density * noise_error,
         noise_per_symbol=protocol.noise_values(samples_per_symbol),
         taps=taps or protocol.taps,
+        mask=protocol.mask,
         cycles=drive.cycles,
         cutoff=cutoff or protocol.cutoff,
         samples_per_symbol=samples_per_symbol,
