@@ -47,10 +47,12 @@ class Drive(Section):
 
     symbol_time: Annotated[Seconds, Field(gt=0)]
     amplitude: Annotated[Volts, Field(gt=0)]
-    """Volts for a symbol of 1: the peak of uniform and binary symbols, the rms of Gaussian."""
+    """Volts for a symbol of 1: the peak of uniform and binary symbols, the rms of others."""
     offset: SignedVolts = 0.0
     """A bias under the symbols, from the start of the wash-out to the last of them."""
-    law: Literal["uniform", "gaussian", "binary"] = "uniform"
+    law: Literal["uniform", "gaussian", "binary", "channel"] = "uniform"
+    snr: Annotated[Number, Field(ge=6, le=200)] = 20.0
+    """In dB, of the symbols of the law "channel": a message, distorted and with noise added."""
     file: Path | None = None
     """Symbols to play in place of random ones: one column of numbers, cut into inputs."""
     carrier: Hertz | None = None
