@@ -197,9 +197,14 @@ def _remedy_for_gaps(name: str) -> str:
     return "leave out the parts that hold them"
 
 
+def least_steps(features: int) -> int:
+    """The fewest steps, over all inputs, from which a covariance can be estimated."""
+    return max(16, features + features // 2)
+
+
 def require_size(steps: int, features: int) -> None:
     """Refuse a readout whose covariance cannot be estimated. `steps` counts all inputs."""
-    needed = max(16, features + features // 2)
+    needed = least_steps(features)
     if steps < needed:
         raise InputError(
             f"too few steps: {features:,} features need {needed:,} or more, and there are "
