@@ -10,6 +10,8 @@ from innocap.config.units import LISTED, Count, Number
 from innocap.defaults import default_cutoff
 
 MOST_NODES = 1000
+LEAST_HELD = 0.9
+"""The share of a recorded drive's variance that its symbols, under their mask, should explain."""
 _FILTER_DELAY = 2.7878
 """Of the I/Q filter, in periods of its cutoff."""
 _MOST_NODES_LATE = 4

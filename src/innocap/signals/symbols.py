@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from innocap.mask import MOST_NODES, Mask
+from innocap.mask import LEAST_HELD, MOST_NODES, Mask
 from innocap.signals.fir import Array
 from innocap.signals.interpolation import resample
 
-LEAST_HELD = 0.9
-"""The share of a drive's variance that its symbols should explain."""
 _MASK_LEAVES = 0.25
 """Of what plain symbols leave unexplained. A shape fitted to a wrong start leaves a half."""
 _CLEAR_SIGN = 0.1
