@@ -44,15 +44,6 @@ def remedy(error: OSError) -> str:
     return "check the folder and its disk"
 
 
-def read(path: Path, size: int = -1) -> bytes:
-    """The first `size` bytes of a file; none if it is missing."""
-    try:
-        with patiently(lambda: path.open("rb")) as file:
-            return file.read(size)
-    except (FileNotFoundError, NotADirectoryError):
-        return b""
-
-
 @contextmanager
 def edit(path: Path) -> Iterator[BinaryIO]:
     """A file to change in place, made if need be. The changes then survive a power cut."""

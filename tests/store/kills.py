@@ -8,9 +8,9 @@ import zlib
 import xarray as xr
 
 import innocap
-from innocap import disk
 from innocap.acquisition.operator import Operator
 from innocap.store import holds_run, open_run, verify
+from innocap.store.files import Files
 
 PROTOCOL, BENCH = "rlc-quick", "sim-rlc-direct"
 
@@ -32,7 +32,7 @@ def fingerprints(path, with_xarray=True):
 
 
 def commits(path):
-    return disk.read(path / "commits").count(b"\n")
+    return Files(path).read(path / "commits").count(b"\n")
 
 
 def play(path, overrides, more, delay):

@@ -85,7 +85,7 @@ def test_a_shard_or_a_table_may_lack_its_last_0x1a(tmp_path):
     shard = tmp_path / "point_0000/readouts/default/readout/c/0/0/0"
     os.truncate(shard, shard.stat().st_size - 1)
     (tmp_path / "table").write_bytes(b"chunk")
-    journal.commit(tmp_path, [{"seal": {"table": crc32c(b"chunk\x1a")}}])
+    journal.commit(writer.run.files, [{"seal": {"table": crc32c(b"chunk\x1a")}}])
     run, damage = verify(tmp_path)
     assert damage == []
     runs.assert_holds(run.points[0], [repeat])

@@ -217,7 +217,7 @@ def test_a_newer_format_is_refused(tmp_path, monkeypatch):
 
 def test_a_path_that_is_no_run_says_so(tmp_path):
     (tmp_path / "run.zip").touch()
-    with pytest.raises(StoreError, match="unzip it"):
+    with pytest.raises(StoreError, match="cut short"):
         open_run(tmp_path / "run.zip")
     (tmp_path / "data.csv").touch()
     for name, cause in [("no", "does not exist"), ("", "no commit"), ("data.csv", "no commit")]:

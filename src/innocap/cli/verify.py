@@ -29,9 +29,10 @@ def verify(
         for found in damage:
             typer.echo(f"  {found.message}")
     if damage:
-        remedy = (
-            "repeat its `innocap run` command with --resume, which takes lost trials again"
-            if stored.header.protocol is not None
-            else "import the recordings again"
-        )
+        if stored.path.is_file():
+            remedy = "pack the run again"
+        elif stored.header.protocol is None:
+            remedy = "import the recordings again"
+        else:
+            remedy = "repeat its `innocap run` command with --resume, which takes lost trials again"
         raise StoreError(f"{run} is damaged; restore it from a backup, or {remedy}")

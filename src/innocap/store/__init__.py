@@ -1,5 +1,6 @@
 """A run on disk: plain zarr v3, with a commit record that readers alone trust."""
 
+from innocap.store.packing import pack
 from innocap.store.paths import without_paths
 from innocap.store.reader import (
     Header,
@@ -30,6 +31,7 @@ __all__ = [
     "Sampling",
     "holds_run",
     "open_run",
+    "pack",
     "require_empty",
     "require_space",
     "verify",

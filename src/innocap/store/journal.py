@@ -5,26 +5,24 @@ A line is one commit: its CRC-32C in eight hex digits, a space, and a JSON list 
 
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 from google_crc32c import value as crc32c
 
 from innocap import disk
 from innocap.errors import StoreError
+from innocap.store.files import COPIES, Files
 
-COPIES = ("commits", "commits.copy")
-"""Not *.log, which people delete and tell their tools to skip."""
 PREFIX = 9
 """Bytes of a line before its JSON."""
 
 Entry = dict[str, Any]
 
 
-def read(root: Path) -> list[bytes]:
-    """The lines of the whole commits, each from a copy in which it is sound."""
+def read(files: Files, start: int = 0) -> list[bytes]:
+    """The lines of the whole commits from byte `start` on, each from a copy that has it sound."""
     # The second copy is written last and read first, so a live writer cannot put it ahead.
-    second, first = (disk.read(root / name) for name in reversed(COPIES))
+    second, first = (files.read(files.root / name, start) for name in reversed(COPIES))
     copies = [text.split(b"\n")[:-1] for text in (first, second)]
     lines = []
     for number in range(max(map(len, copies))):
@@ -39,40 +37,44 @@ def read(root: Path) -> list[bytes]:
     unread = [len(copy) - len(lines) for copy in copies]
     if max(unread) > 0 and unread != [1, 0]:
         raise StoreError(
-            f"line {len(lines) + 1} of the commit record is whole in neither "
-            f"{root / COPIES[0]} nor {COPIES[1]}; restore either from a backup"
+            f"the commit at byte {start + sum(map(len, lines)):,} is whole in neither "
+            f"{files.root / COPIES[0]} nor {COPIES[1]}; restore either from a backup"
         )
     return lines
 
 
-def damaged_copies(root: Path) -> list[str]:
+def damaged_copies(files: Files) -> list[str]:
     """The copies that differ from the whole commits. A kill can keep the last from reaching one."""
-    lines = read(root)
+    lines = read(files)
     text = b"".join(lines)
     least = len(text) - len(lines[-1])
-    heads = {name: disk.read(root / name, len(text)) for name in COPIES}
+    heads = {name: files.read(files.root / name, size=len(text)) for name in COPIES}
     return [name for name, head in heads.items() if len(head) < least or not text.startswith(head)]
 
 
-def mend(root: Path) -> None:
+def mend(files: Files) -> None:
     """Make both copies hold exactly the whole commits. In place: readers may have them open."""
-    text = b"".join(read(root))
+    text = b"".join(read(files))
     for name in COPIES:
-        if disk.read(root / name) != text:
-            with disk.edit(root / name) as file:
+        if files.read(files.root / name) != text:
+            with disk.edit(files.root / name) as file:
                 file.write(text)
                 file.truncate()
 
 
-def commit(root: Path, entries: list[Entry]) -> list[Entry]:
+def commit(files: Files, entries: list[Entry]) -> list[Entry]:
     """Append one commit, durably, and give its entries as a reader will see them."""
-    text = json.dumps(entries, separators=(",", ":"), default=lambda value: value.tolist())
-    line = b"%08x %s\n" % (crc32c(text.encode()), text.encode())
+    text = line(entries)
     for name in COPIES:
-        with disk.edit(root / name) as file:
+        with disk.edit(files.root / name) as file:
             file.seek(0, os.SEEK_END)
-            file.write(line)
-    return parse(line)
+            file.write(text)
+    return parse(text)
+
+
+def line(entries: list[Entry]) -> bytes:
+    text = json.dumps(entries, separators=(",", ":"), default=lambda value: value.tolist()).encode()
+    return b"%08x %s\n" % (crc32c(text), text)
 
 
 def parse(line: bytes) -> list[Entry]:

@@ -12,7 +12,7 @@ _WORD = r"""[^\\/\s"<>|]{1,255}(?<!['(=,;:])"""
 _WORDS = rf"""(?:(?!{_EXTENSION}['):,;]*\s)[^\\/\n"<>|]){{1,255}}(?<![\s'(=,;:])"""
 _WINDOWS_ROOT = r"(?:\\{2,4}[?.]\\+)?[A-Za-z]:[\\/]+|\\{2,4}(?=[\w.?-]+\\+\w)"
 _POSIX_ROOT = r"file:/+|(?:(?<!:)//|/)(?!\s)"
-_HOMES = "home|Users|root|tmp|mnt|media|Volumes|var|opt|srv|scratch|work"
+_HOMES = "home|Users|root|tmp|mnt|media|Volumes|var|opt|srv|scratch|work|data|usr"
 _FOLDERS = [
     rf"(?:{_WINDOWS_ROOT}|{_POSIX_ROOT})(?:{_WORDS}[\\/]+)*(?={_WORDS}{_EXTENSION}(?!\())",
     rf"(?:{_WINDOWS_ROOT})(?:{_WORDS}\\+|{_WORD}/)*(?={_WORD})",

@@ -1,10 +1,12 @@
 """A run as its commit record tells it. The dataclasses' field names are keys of that record."""
 
 import json
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
-from math import nan
+from math import isnan, nan
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,10 +14,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from innocap import disk
-from innocap.errors import StoreError, option
+from innocap.errors import InputError, StoreError, option
 from innocap.store import journal
-from innocap.store.journal import COPIES, Entry
+from innocap.store.files import COPIES, Files, files_at
+from innocap.store.journal import Entry
 from innocap.store.shards import ChunkError, ShardedArray, Span
 
 if TYPE_CHECKING:
@@ -109,6 +111,10 @@ class Record:
     """Largest fraction of the range used."""
     note: str = ""
 
+    def fields(self) -> dict[str, Any]:
+        """As the commit record holds them. JSON has no NaN."""
+        return {k: value for k, value in vars(self).items() if k != "time" or not isnan(value)}
+
     def name(self, point: int) -> str:
         """The record as a message names it."""
         kind = "trial" if self.kind == "trial" else f"{self.kind} record"
@@ -120,7 +126,7 @@ class Record:
 class Point:
     """One setting of the swept values: a table of records, and their arrays."""
 
-    path: Path = field(repr=False)
+    files: Files = field(repr=False)
     index: int
     coords: dict[str, float]
     sampling: Sampling
@@ -130,6 +136,17 @@ class Point:
     """The instruments' settings in each take, as read back."""
     records: list[Record] = field(default_factory=list, repr=False)
     arrays: dict[str, ShardedArray] = field(default_factory=dict, repr=False)
+    _trials: Counter[int] = field(default_factory=Counter, repr=False)
+    """By take."""
+
+    @property
+    def path(self) -> Path:
+        return self.files.root / f"point_{self.index:04d}"
+
+    @property
+    def committed(self) -> int:
+        """Trials that count."""
+        return self._trials[self.take]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -208,7 +225,7 @@ class Point:
             return self.arrays[array].read(row)
         except ChunkError as error:
             raise StoreError(
-                f"{self.name(array, row)} is damaged: {error.file} {error}; "
+                f"{self.name(array, row)} is damaged: {error}; "
                 f"`innocap verify` lists all damage, and a run with {option('resume', True)} "
                 "takes damaged trials again"
             ) from None
@@ -219,10 +236,11 @@ class Point:
                 for array in ROW_ARRAYS:
                     if array in entry:
                         self.arrays[array].spans[len(self.records)] = Span(*entry[array])
-                self.records.append(Record(**_tuples(fields)))
-                self.take = max(self.take, self.records[-1].take)
+                self.records.append(record := Record(**_tuples(fields)))
+                self.take = max(self.take, record.take)
+                self._trials[record.take] += record.kind == "trial"
             case {"array": array, "layout": layout}:
-                self.arrays[array] = ShardedArray(self.folder(array), **_tuples(layout))
+                self.arrays[array] = ShardedArray(self.files, self.folder(array), **_tuples(layout))
             case {"input": input, "symbols": span}:
                 self.arrays["symbols"].spans[input] = Span(*span)
             case {"take": take, "settings": settings}:
@@ -233,14 +251,16 @@ class Point:
             case {"lost": array, "row": row, "note": note}:
                 del self.arrays[array].spans[row]
                 if array in ROW_ARRAYS:
-                    self.records[row] = replace(self.records[row], kind="rejected", note=note)
+                    record = self.records[row]
+                    self._trials[record.take] -= record.kind == "trial"
+                    self.records[row] = replace(record, kind="rejected", note=note)
 
 
 @dataclass
 class Run:
     """A snapshot of a run: what had been committed when it was opened."""
 
-    path: Path
+    files: Files
     header: Header = field(repr=False)
     software: dict[str, str] = field(repr=False)
     """Versions of the programs that began the run."""
@@ -252,17 +272,20 @@ class Run:
     """Checksums of the files that only other zarr readers use; None until the writer closes."""
 
     @property
+    def path(self) -> Path:
+        return self.files.root
+
+    @property
     def committed(self) -> int:
         """Trials that count, to set beside `header.planned`."""
-        return sum(len(point.rows("trial")) for point in self.points)
+        return sum(point.committed for point in self.points)
 
     def apply(self, entry: Entry) -> None:
         self.seal = entry.get("seal")
         match entry:
             case {"point": index, "coords": coords, "sampling": sampling, "readout_set": readouts}:
-                path = self.path / f"point_{index:04d}"
                 described = Sampling(**sampling), ReadoutSet(**_tuples(readouts))
-                self.points.append(Point(path, index, coords, *described))
+                self.points.append(Point(self.files, index, coords, *described))
             case {"point": index}:
                 self.points[index].apply(entry)
             case {"planned": planned}:
@@ -275,22 +298,27 @@ class Run:
 
 
 def open_run(path: str | PathLike[str]) -> Run:
-    """Open a stored run to read. It may be unfinished, or still being written."""
-    root = Path(path).resolve()
-    entries = (entry for line in journal.read(root) for entry in journal.parse(line))
-    first = next(entries, None)
-    if first is None:
-        if root.is_file() and root.suffix.lower() == ".zip":
-            raise StoreError(f"{path} is a zip archive; unzip it, and give the run's folder")
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            # A later format may keep its commits elsewhere.
-            _check_version(root, json.loads(disk.read(root / "zarr.json"))["attributes"])
-        cause = f"has no commit record ({COPIES[0]})" if root.exists() else "does not exist"
-        raise StoreError(
-            f"{path} {cause}; give a folder written by `innocap run` or `innocap import`"
-        )
-    _check_version(root, first)
-    run = Run(root, Header(**_tuples(first["header"])), first["software"])
+    """Open a run's folder or its pack, to read. It may be unfinished, or still being written."""
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"the run is of type {type(path).__name__}; give its path")
+    files = files_at(root := Path(path).resolve())
+    if lines := journal.read(files):
+        return replay(files, lines)
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        # A later format may keep its commits elsewhere.
+        _check_version(root, json.loads(files.read(root / "zarr.json"))["attributes"])
+    cause = f"has no commit record ({COPIES[0]}) to read" if root.exists() else "does not exist"
+    raise StoreError(
+        f"{path} {cause}; give what `innocap run`, `innocap import` or `innocap pack` wrote"
+    )
+
+
+def replay(files: Files, lines: Iterable[bytes]) -> Run:
+    """The run that these commits make."""
+    entries = (entry for line in lines for entry in journal.parse(line))
+    first = next(entries)
+    _check_version(files.root, first)
+    run = Run(files, Header(**_tuples(first["header"])), first["software"])
     for entry in entries:
         run.apply(entry)
     return run
@@ -298,7 +326,8 @@ def open_run(path: str | PathLike[str]) -> Run:
 
 def holds_run(path: str | PathLike[str]) -> bool:
     """Whether a run was ever begun here, which takes one whole commit."""
-    return any(b"\n" in disk.read(Path(path, name)) for name in COPIES)
+    files = files_at(Path(path))
+    return any(b"\n" in files.read(files.root / name) for name in COPIES)
 
 
 def _check_version(root: Path, described: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ So the chunks are written and read here, and found through the commit record alo
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -16,6 +16,8 @@ from google_crc32c import value as crc32c
 from numpy.typing import NDArray
 
 from innocap import disk
+from innocap.errors import StoreError
+from innocap.store.files import Files
 
 SHARD_BYTES = 2**26
 """Rows smaller than this share a file, which keeps a run to few files."""
@@ -37,12 +39,8 @@ class Span(NamedTuple):
     checksum: int
 
 
-class ChunkError(Exception):
-    """A committed row cannot be read back; the message says why."""
-
-    def __init__(self, file: Path, why: str) -> None:
-        super().__init__(why)
-        self.file = file
+class ChunkError(StoreError):
+    """A committed row cannot be read back; the message names its file, and says why."""
 
 
 def layout_for(row: NDArray[Any]) -> dict[str, Any]:
@@ -59,6 +57,7 @@ def layout_for(row: NDArray[Any]) -> dict[str, Any]:
 class ShardedArray:
     """One of a point's large arrays: its layout, and where each committed row lies."""
 
+    files: Files
     folder: Path
     shape: tuple[int, ...]
     """Of one row."""
@@ -69,6 +68,10 @@ class ShardedArray:
     spans: dict[int, Span] = field(default_factory=dict, repr=False)
 
     @property
+    def layout(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("shape", "dtype", "slots", "compressed")}
+
+    @property
     def stored_dtype(self) -> np.dtype[Any]:
         return np.dtype(self.dtype).newbyteorder("<")
 
@@ -77,9 +80,9 @@ class ShardedArray:
         return 16 * self.slots + CHECKSUM_BYTES
 
     @property
-    def shards(self) -> set[int]:
-        """Those that hold a committed row."""
-        return {row // self.slots for row in self.spans}
+    def shards(self) -> dict[int, list[int]]:
+        """The committed rows, by shard."""
+        return self._by_shard(self.spans)
 
     def file(self, shard: int) -> Path:
         return self.folder.joinpath("c", str(shard), *"0" * len(self.shape))
@@ -90,19 +93,19 @@ class ShardedArray:
         for slot in range(self.slots):
             if span := self.spans.get(shard * self.slots + slot):
                 table[slot] = span.offset, span.size + CHECKSUM_BYTES
-        return table.tobytes() + _packed(crc32c(table.tobytes()))
+        return table.tobytes() + packed(crc32c(table.tobytes()))
 
     def stale_indices(self) -> Iterator[tuple[Path, bytes]]:
         """The shards that do not start with the index of their committed rows, and that index."""
         for shard in range(max(self.spans, default=-1) // self.slots + 1):
             file, index = self.file(shard), self.index(shard)
-            if disk.read(file, len(index)) != index and file.exists():
+            if self.files.read(file, size=len(index)) != index and self.files.holds(file):
                 yield file, index
 
-    def write(self, rows: dict[int, NDArray[Any]], root: Path) -> dict[int, Span]:
+    def write(self, rows: dict[int, NDArray[Any]]) -> dict[int, Span]:
         """Add rows after whatever their shards hold, durably. They count once committed."""
         spans = {}
-        for shard, members in groupby(sorted(rows), lambda row: row // self.slots):
+        for shard, members in self._by_shard(rows).items():
             with disk.edit(self.file(shard)) as file:
                 if file.seek(0, os.SEEK_END) < self.index_bytes:
                     file.seek(0)
@@ -111,9 +114,9 @@ class ShardedArray:
                     chunk = self._encode(rows[row])
                     spans[row] = Span(file.tell(), len(chunk), crc32c(chunk))
                     file.write(chunk.data)
-                    file.write(_packed(spans[row].checksum))
+                    file.write(packed(spans[row].checksum))
             if not any(shard * self.slots + slot in self.spans for slot in range(self.slots)):
-                disk.flush_folders([self.file(shard)], root)
+                disk.flush_folders([self.file(shard)], self.files.root)
         return spans
 
     def read(self, row: int) -> NDArray[Any]:
@@ -131,30 +134,32 @@ class ShardedArray:
 
         It cannot if the end of the checksum after them was dropped. The span has it all the same.
         """
-        span, path = self.spans[row], self.file(row // self.slots)
-        data = np.empty(span.size + CHECKSUM_BYTES, np.uint8)
+        span, file = self.spans[row], self.file(row // self.slots)
         try:
-            with disk.patiently(lambda: path.open("rb")) as file:
-                file.seek(span.offset)
-                size = file.readinto(data.data)
+            data = self.files.array(file, span.offset, span.size + CHECKSUM_BYTES)
         except FileNotFoundError:
-            raise ChunkError(path, "is missing") from None
+            raise ChunkError(f"{file} is missing") from None
         except PermissionError:
             raise  # Not damage, so no reason to give the trial up.
         except OSError as error:
-            raise ChunkError(path, f"cannot be read ({error.strerror})") from None
-        chunk, trailer = data[: span.size], data[span.size : size].tobytes()
-        written = _packed(span.checksum)
-        if size < span.size + len(written.rstrip(DROPPED)):
-            raise ChunkError(path, "is cut short")
+            raise ChunkError(f"{file} cannot be read ({error.strerror})") from None
+        chunk, trailer = data[: span.size], data[span.size :].tobytes()
+        written = packed(span.checksum)
+        if len(data) < span.size + len(written.rstrip(DROPPED)):
+            raise ChunkError(f"{file} is cut short")
         if crc32c(chunk) != span.checksum or not trailer.startswith(written.rstrip(DROPPED)):
-            raise ChunkError(path, "fails its checksum")
+            raise ChunkError(f"{file} fails its checksum")
         return chunk, trailer == written
 
     def rows_to_rewrite(self) -> list[int]:
         """The rows whose checksum on disk lacks its end."""
-        at_risk = [r for r, span in self.spans.items() if _packed(span.checksum).endswith(DROPPED)]
+        at_risk = [r for r, span in self.spans.items() if packed(span.checksum).endswith(DROPPED)]
         return [row for row in at_risk if not self.chunk(row)[1]]
+
+    def _by_shard(self, rows: Iterable[int]) -> dict[int, list[int]]:
+        return {
+            shard: [*own] for shard, own in groupby(sorted(rows), lambda row: row // self.slots)
+        }
 
     def _encode(self, values: NDArray[Any]) -> NDArray[np.uint8]:
         flat = np.ascontiguousarray(values, self.stored_dtype).ravel()
@@ -168,8 +173,8 @@ class ShardedArray:
 def ends_in_checksum(data: bytes) -> bool:
     """Whether this is a sound output of zarr's crc32c codec."""
     body = data[:-CHECKSUM_BYTES]
-    return bool(body) and data[-CHECKSUM_BYTES:] == _packed(crc32c(body))
+    return bool(body) and data[-CHECKSUM_BYTES:] == packed(crc32c(body))
 
 
-def _packed(checksum: int) -> bytes:
+def packed(checksum: int) -> bytes:
     return checksum.to_bytes(CHECKSUM_BYTES, "little")

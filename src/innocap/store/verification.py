@@ -5,12 +5,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from google_crc32c import value as crc32c
 
-from innocap import disk
 from innocap.store import journal
 from innocap.store.reader import ROW_ARRAYS, Kind, Point, Run, open_run
 from innocap.store.shards import DROPPED, ChunkError, ends_in_checksum
@@ -38,13 +36,17 @@ class Damage:
 def verify(path: str | PathLike[str]) -> tuple[Run, list[Damage]]:
     """Read all that was committed. An unfinished or killed run is not damaged."""
     run = open_run(path)
+    return run, damage_to(run)
+
+
+def damage_to(run: Run) -> list[Damage]:
     damage = [found for point in run.points for found in _lost(run, point)]
     explained = {found.file for found in damage}
     view = _unlike_itself(run) if run.seal is None else _unlike_seal(run, run.seal)
-    for file in [*journal.damaged_copies(run.path), *view]:
+    for file in dict.fromkeys([*journal.damaged_copies(run.files), *view, *run.files.damaged()]):
         if file not in explained:
             damage.append(Damage(f"{file} is missing or altered, but no trial is lost", file))
-    return run, damage
+    return damage
 
 
 def _lost(run: Run, point: Point) -> Iterator[Damage]:
@@ -53,8 +55,9 @@ def _lost(run: Run, point: Point) -> Iterator[Damage]:
             try:
                 array.chunk(row)
             except ChunkError as error:
-                file = error.file.relative_to(run.path).as_posix()
-                where = f"{point.name(name, row)}: {file} {error}", file, point.index, name, row
+                path = array.file(row // array.slots)
+                file, why = run.files.name(path), str(error).removeprefix(str(path))
+                where = f"{point.name(name, row)}: {file}{why}", file, point.index, name, row
                 if name in ROW_ARRAYS:
                     r = point.records[row]
                     yield Damage(*where, r.kind, r.input, r.noise_record, r.repeat)
@@ -65,12 +68,12 @@ def _lost(run: Run, point: Point) -> Iterator[Damage]:
 def _unlike_seal(run: Run, seal: dict[str, int]) -> Iterator[str]:
     """The damaged files of a closed run's view."""
     for name, checksum in seal.items():
-        data = disk.read(run.path / name)
+        data = run.files.read(run.path / name)
         if checksum not in (crc32c(data), crc32c(data + DROPPED)):
             yield name
     for point in run.points:
         for array in point.arrays.values():
-            yield from (file.relative_to(run.path).as_posix() for file, _ in array.stale_indices())
+            yield from (run.files.name(file) for file, _ in array.stale_indices())
 
 
 def _unlike_itself(run: Run) -> Iterator[str]:
@@ -78,21 +81,21 @@ def _unlike_itself(run: Run) -> Iterator[str]:
     for point in run.points:
         for array in point.arrays.values():
             for file in map(array.file, array.shards):
-                if not ends_in_checksum(disk.read(file, array.index_bytes)):
-                    yield file.relative_to(run.path).as_posix()
-    root = _parsed(run.path / NODE)
+                if not ends_in_checksum(run.files.read(file, size=array.index_bytes)):
+                    yield run.files.name(file)
+    root = _parsed(run, NODE)
     try:
         listed = root["consolidated_metadata"]["metadata"]
         header = root["attributes"] | {key: getattr(run.header, key) for key in _MAY_LAG}
         yield from (name for node in listed for name in _unsound_chunks(run, node, listed[node]))
-        unlike = [f"{n}/{NODE}" for n in listed if _parsed(run.path / n / NODE) != listed[n]]
+        unlike = [f"{n}/{NODE}" for n in listed if _parsed(run, f"{n}/{NODE}") != listed[n]]
     except (LookupError, TypeError):
         yield from [NODE] if run.points else []  # It is written before the first point.
         return
     if json.dumps(header) != json.dumps(root_attributes(run)):
         yield NODE
     # A refresh that is under way, or was killed, has moved some nodes ahead of the root.
-    if not (run.path / f"{NODE}{PARTIAL}").exists() and _parsed(run.path / NODE) == root:
+    if not run.files.holds(run.path / f"{NODE}{PARTIAL}") and _parsed(run, NODE) == root:
         yield from unlike
 
 
@@ -105,14 +108,14 @@ def _unsound_chunks(run: Run, name: str, node: dict[str, Any]) -> Iterator[str]:
     rows, *others = node["shape"]
     for number in range(math.ceil(rows / TABLE_CHUNK)):
         file = f"{name}/c/{number}" + "/0" * len(others)
-        data = disk.read(run.path / file)
+        data = run.files.read(run.path / file)
         if not ends_in_checksum(data) and not ends_in_checksum(data + DROPPED):
             yield file
 
 
-def _parsed(file: Path) -> Any:
+def _parsed(run: Run, name: str) -> Any:
     """A file of metadata; None if it is missing or no longer JSON."""
     try:
-        return json.loads(disk.read(file))
+        return json.loads(run.files.read(run.path / name))
     except ValueError:
         return None

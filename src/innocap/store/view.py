@@ -45,9 +45,9 @@ CHANNEL_COLUMNS = {
     "peak": ("largest fraction of the range used", "1"),
 }
 
-Files = dict[str, Any]
+Memory = dict[str, Any]
 """A zarr store in memory, which holds one group or array."""
-Node = tuple[Path, Files]
+Node = tuple[Path, Memory]
 """A group or an array, with the folder where it belongs."""
 
 
@@ -61,27 +61,32 @@ class View:
         """Points that have not changed since the last refresh."""
         self._nodes: dict[str, Any] = {}
 
-    def refresh(self, run: Run) -> None:
-        """Bring the files up to date, durably."""
+    def changes(self, run: Run) -> dict[str, bytes]:
+        """The files of the points that are not current, and then the root's, by their names."""
         files: dict[str, bytes] = {}
-        for point in run.points:
-            if point.index in self.current:
-                continue
-            for array in point.arrays.values():
-                for path, index in array.stale_indices():
-                    with disk.edit(path) as shard:
-                        shard.write(index)
+        for point in self._stale(run):
             for folder, made in _point_nodes(run, point):
-                name = folder.relative_to(run.path).as_posix()
+                name = run.files.name(folder)
                 files |= {f"{name}/{key}": data.to_bytes() for key, data in made.items()}
                 self._nodes[name] = json.loads(files[f"{name}/{NODE}"])
         # The root repeats every node and moves last, which takes readers to a consistent whole.
         root = json.loads(_group(**root_attributes(run))[NODE].to_bytes())
         listed = {"kind": "inline", "must_understand": False, "metadata": self._nodes}
         files[NODE] = json.dumps(root | {"consolidated_metadata": listed}).encode()
-        _replace(run.path, files)
         self.checksums |= {name: crc32c(data) for name, data in files.items()}
+        return files
+
+    def refresh(self, run: Run) -> None:
+        """Bring the files up to date, durably."""
+        for array in (array for point in self._stale(run) for array in point.arrays.values()):
+            for path, index in array.stale_indices():
+                with disk.edit(path) as shard:
+                    shard.write(index)
+        _replace(run, self.changes(run))
         self.current = {point.index for point in run.points}
+
+    def _stale(self, run: Run) -> list[Point]:
+        return [point for point in run.points if point.index not in self.current]
 
 
 def root_attributes(run: Run) -> dict[str, Any]:
@@ -89,15 +94,16 @@ def root_attributes(run: Run) -> dict[str, Any]:
     return about | asdict(run.header)
 
 
-def _replace(root: Path, files: dict[str, bytes]) -> None:
+def _replace(run: Run, files: dict[str, bytes]) -> None:
     """Flush each changed file under another name, then rename them in order."""
+    root = run.path
 
     def write(name: str) -> None:
         with disk.edit(root / f"{name}{PARTIAL}") as file:
             file.write(files[name])
             file.truncate()
 
-    changed = [name for name, data in files.items() if disk.read(root / name) != data]
+    changed = [name for name, data in files.items() if run.files.read(root / name) != data]
     # Side by side, since a file system serves all who wait with one write to its journal.
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(write, changed))
@@ -150,10 +156,10 @@ def _table(point: Point, channels: int) -> Iterator[Node]:
         yield _column(point.path / f"has_{array}", held, ["record"], text)
 
 
-def _group(**attributes: Any) -> Files:
+def _group(**attributes: Any) -> Memory:
     import zarr
 
-    files: Files = {}
+    files: Memory = {}
     zarr.create_group(files, attributes=attributes)
     return files
 
@@ -165,7 +171,7 @@ def _column(
     import zarr
     from zarr.codecs import Crc32cCodec, GzipCodec
 
-    files: Files = {}
+    files: Memory = {}
     described = _described(values.dtype, dims[: values.ndim], text, units)
     uniform = len(np.unique(values)) == 1 and not (folder / "c").exists()
     if uniform:
@@ -185,12 +191,12 @@ def _column(
     return folder, files
 
 
-def _sharded(array: ShardedArray, rows: int, dims: list[str], text: str, units: str) -> Files:
+def _sharded(array: ShardedArray, rows: int, dims: list[str], text: str, units: str) -> Memory:
     """The metadata of an array whose shards are already on disk."""
     import zarr
     from zarr.codecs import BloscCodec, Crc32cCodec
 
-    files: Files = {}
+    files: Memory = {}
     shards: Any = {"shape": (array.slots, *array.shape), "index_location": "start"}
     blosc = BloscCodec(shuffle="bitshuffle", typesize=array.stored_dtype.itemsize, **BLOSC)
     zarr.create_array(

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from innocap import disk
 from innocap.errors import StoreError, option
 from innocap.store import journal
+from innocap.store.files import COPIES, Files, ZippedFiles
 from innocap.store.journal import Entry
 from innocap.store.reader import (
     FORMAT_VERSION,
@@ -35,7 +36,7 @@ from innocap.store.reader import (
     open_run,
 )
 from innocap.store.shards import ShardedArray, Span, layout_for
-from innocap.store.verification import Damage, verify
+from innocap.store.verification import Damage, damage_to
 from innocap.store.view import CHANNEL_COLUMNS, View
 
 LOCK = "writer.lock"
@@ -76,9 +77,9 @@ class RunWriter:
             root.mkdir(parents=True, exist_ok=True)
             with _locked(root) as held:
                 require_empty(root)
-                journal.mend(root)
+                journal.mend(Files(root))
                 first = {"format_version": FORMAT_VERSION, "software": _versions()}
-                journal.commit(root, [first | {"header": asdict(header)}])
+                journal.commit(Files(root), [first | {"header": asdict(header)}])
                 View().refresh(open_run(root))
                 disk.flush_folders([root], root.parent)
                 return cls(root, held)
@@ -90,9 +91,14 @@ class RunWriter:
     @classmethod
     def resume(cls, path: str | PathLike[str]) -> Self:
         """Take over a run. Nothing on disk changes until something is written."""
-        root = open_run(path).path
-        with _locked(root) as held:
-            return cls(root, held)
+        run = open_run(path)
+        if isinstance(run.files, ZippedFiles):
+            raise StoreError(
+                f"{run.path} is a pack, which is only read; resume the run's own folder, or unzip "
+                "the pack and resume that"
+            )
+        with _locked(run.path) as held:
+            return cls(run.path, held)
 
     def add_point(
         self, coords: Mapping[str, float], sampling: Sampling, readout_set: ReadoutSet
@@ -168,7 +174,7 @@ class RunWriter:
 
         A damaged record becomes a rejected one, and damaged symbols become unknown.
         """
-        _, damage = verify(self.run.path)
+        damage = damage_to(self.run)
         if damage or self.run.seal is None:
             lost = [
                 {"point": d.point, "lost": d.array, "row": d.row, "note": f"damaged: {d.message}"}
@@ -187,7 +193,7 @@ class RunWriter:
             for name, array in point.arrays.items():
                 for row in array.rows_to_rewrite():
                     with self._change(point.name(name, row)):
-                        span = array.write({row: array.read(row)}, self.run.path)[row]
+                        span = array.write({row: array.read(row)})[row]
                         moved = {"moved": name, "row": row, "span": span}
                         self._commit([{"point": point.index, **moved}])
 
@@ -217,14 +223,14 @@ class RunWriter:
             if self._closed:
                 raise StoreError(f"cannot store {what}: {self.run.path} has been closed")
             try:
-                missing = [name for name in journal.COPIES if not (self.run.path / name).exists()]
-                if len(missing) == len(journal.COPIES):
+                missing = [name for name in COPIES if not (self.run.path / name).exists()]
+                if len(missing) == len(COPIES):
                     raise StoreError(
                         f"cannot store {what}: {self.run.path} has been moved or deleted; find it, "
                         f"and run it again there with {option('resume', True)}"
                     )
                 if missing or self._broke_off or not self._changed:
-                    journal.mend(self.run.path)
+                    journal.mend(self.run.files)
                 if self._broke_off:
                     self.run = open_run(self.run.path)
                     self._view.current.clear()
@@ -239,7 +245,7 @@ class RunWriter:
                 ) from error
 
     def _commit(self, entries: list[Entry]) -> None:
-        for entry in journal.commit(self.run.path, entries):
+        for entry in journal.commit(self.run.files, entries):
             self.run.apply(entry)
             self._view.current.discard(entry.get("point", -1))
         if self.run.seal is None and (began := time.monotonic()) > self._refresh_due:
@@ -260,7 +266,7 @@ class RunWriter:
             if array is None:
                 layout = self._layout(point, name, next(iter(rows.values())))
                 declared.append({"array": name, "layout": layout})
-                array = ShardedArray(point.folder(name), **layout)
+                array = ShardedArray(point.files, point.folder(name), **layout)
             for values in rows.values():
                 if (values.shape, values.dtype.name) != (array.shape, array.dtype):
                     raise StoreError(
@@ -270,8 +276,7 @@ class RunWriter:
             targets[name] = array
         # Side by side, since each waits for the disk. None is left running if another fails.
         jobs = {
-            name: self._pool.submit(array.write, arrays[name], self.run.path)
-            for name, array in targets.items()
+            name: self._pool.submit(array.write, arrays[name]) for name, array in targets.items()
         }
         wait(jobs.values())
         return declared, {name: job.result() for name, job in jobs.items()}
@@ -294,10 +299,7 @@ class RunWriter:
         for name in CHANNEL_COLUMNS:
             if len(getattr(record, name)) not in (0, len(channels)):
                 raise StoreError(f"a record's {name} needs an entry for each of {channels}")
-        fields = dict(vars(record))
-        if math.isnan(record.time):
-            del fields["time"]  # JSON has no NaN.
-        return fields
+        return record.fields()
 
 
 def require_space(path: str | PathLike[str], nbytes: int) -> None:
@@ -318,7 +320,7 @@ def require_empty(root: Path) -> None:
             f"{root} already holds a run; choose another folder, or continue a measurement "
             f"with {option('resume', True)}"
         )
-    leftovers = {LOCK, *journal.COPIES}
+    leftovers = {LOCK, *COPIES}
     if root.is_file() or (root.exists() and any(p.name not in leftovers for p in root.iterdir())):
         raise StoreError(f"{root} exists and is not an empty folder; choose another")
 
