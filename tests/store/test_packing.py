@@ -51,7 +51,7 @@ def numbers(path, **options):
 def test_a_pack_gives_what_its_folder_gives(measured, tmp_path):
     packed = pack(measured, tmp_path / "run.zip")
     assert held(packed) == held(measured)
-    assert numbers(packed, taps=2) == numbers(measured, taps=2)
+    assert numbers(packed, taps=3) == numbers(measured, taps=3)
     assert pack(packed, tmp_path / "again").read_bytes() == packed.read_bytes()
     with ZipStore(packed) as store:
         theirs = xr.open_datatree(store, engine="zarr").load()
@@ -65,7 +65,7 @@ def test_without_raw_codes_it_gives_the_same_numbers(measured, tmp_path, capsys)
     assert numbers(out) == numbers(measured)
     assert not [name for name in zipfile.ZipFile(out).namelist() if "/codes/" in name]
     with pytest.raises(InputError, match="holds only readouts"):
-        innocap.analyze(out, taps=2)
+        innocap.analyze(out, taps=3)
 
 
 def test_a_pack_is_not_resumed_until_it_is_unzipped(small, tmp_path):
