@@ -1,0 +1,108 @@
+"""A readout's held-out error on a task, from arrays or from a stored run."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from innocap import config
+from innocap.analysis.scores.result import Score, ScoreList
+from innocap.analysis.scores.scorer import score_trials
+from innocap.analysis.scores.targets import is_named, symbols_of, task_names
+from innocap.analysis.selection import Selection, open_trials
+from innocap.analysis.trials import Trials
+from innocap.errors import InputError, option
+from innocap.progress import progress as shown
+from innocap.store import Run
+
+__all__ = ["Score", "ScoreList", "score", "score_trials"]
+
+
+def score(
+    x: Any,
+    u: Any = None,
+    task: Any = None,
+    *,
+    history: int | None = None,
+    point: int | None = None,
+    cutoff: float | str | None = None,
+    taps: int | None = None,
+    channels: Sequence[str] | str | None = None,
+    inputs: Iterable[int] | str | None = None,
+    trials: Iterable[int] | str | None = None,
+    trim: bool = False,
+    progress: Callable[[float], None] | None = None,
+) -> Score | ScoreList:
+    """The held-out error of a ridge regression from the readout to a target, with its weights.
+
+    x and u are as for `task_capacities`; u may be None with a target of your own. Or x is a stored
+    run, or a list of them, and the task comes second: `score("run.zarr", "narma10")`.
+
+    `task` is "narma2", "narma10", "narma10-tanh", "channel", a parity such as "parity3", a delay
+    such as "delay5", or a list of these. A target of your own is (steps,) or (inputs, steps), with
+    a last axis for several; or a function that makes one from an input's symbols; or a dict of
+    those by name. Several targets or points give a `ScoreList`.
+
+    The baseline is fitted to the last `history` symbols (40, or fewer of a short input), and the
+    steps that lack so many are not scored. `point` picks one point of a sweep. The other keywords
+    are those of `analyze`.
+    """
+    if task is None and isinstance(
+        x[0] if isinstance(x, list | tuple) and x else x, Run | str | PathLike
+    ):
+        u, task = None, u
+    if task is None:
+        raise InputError('score needs a task, as in score(x, u, "narma10"), or a target array')
+    if not (progress is None or callable(progress)):
+        raise InputError("progress must be a function of the fraction done")
+    if is_named(task):
+        task_names(task)
+    asked = {"cutoff": cutoff, "taps": taps, "channels": channels, "inputs": inputs}
+    selection = config.validate(Selection, asked | {"trials": trials, "trim": trim}, "score")
+    points = _points([p for each in open_trials(x, u, selection).values() for p in each], point)
+    given = task.values() if isinstance(task, Mapping) else [task]
+    if not is_named(task) and not all(map(callable, given)):
+        _require_same_symbols(points)
+    scores: list[Score] = []
+    with shown("scoring") as bar:
+        report = progress or bar
+        for done, own in enumerate(points):
+            try:
+                scores += score_trials(
+                    own,
+                    task,
+                    history=history,
+                    progress=lambda part, done=done: report((done + part) / len(points)),  # type: ignore[misc]
+                ).values()
+            except InputError as error:
+                if len(points) == 1:
+                    raise
+                raise InputError(f"point {own.index} of {own.origin.name}: {error}") from None
+    is_list = isinstance(task, Mapping) or (is_named(task) and not isinstance(task, str))
+    return ScoreList(scores) if is_list or len(scores) > 1 else scores[0]
+
+
+def _points(points: list[Trials], asked: int | None) -> list[Trials]:
+    if not points:
+        raise InputError("the run holds no trial yet; score it once it does")
+    chosen = [own for own in points if asked is None or own.index == asked]
+    if not chosen or isinstance(asked, bool):
+        raise InputError(
+            f"{option('point', asked)} holds no trial; choose from 0 to {points[-1].index}"
+        )
+    return chosen
+
+
+def _require_same_symbols(points: list[Trials]) -> None:
+    """An array of targets belongs to the symbols that it was made from."""
+    if len(points) == 1 or points[0].symbols is None:
+        return
+    first = points[0]
+    for own in points[1:]:
+        shared = own.inputs.keys() & first.inputs.keys()
+        if not all(np.array_equal(symbols_of(own, i), symbols_of(first, i)) for i in shared):
+            raise InputError(
+                "these points played different symbols, so one target cannot serve them all; "
+                f"choose one with {option('point')}, or in Python give a function of the symbols"
+            )
