@@ -18,8 +18,15 @@ from innocap.capacity.intervals import Interval, corner, half_width, quote, slow
 from innocap.config.units import brief
 from innocap.errors import InputError
 
-ESTIMATES = ("nmse", "baseline", "error_rate", "baseline_error_rate", "noise_part", "noise_free")
-"""The fields of a Score that have an interval."""
+ESTIMATES = {
+    "nmse": "NMSE",
+    "baseline": "baseline",
+    "error_rate": "error rate",
+    "baseline_error_rate": "baseline error rate",
+    "noise_part": "from innovation",
+    "noise_free": "averaging limit",
+}
+"""The fields of a Score that have an interval, with their headings."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +41,8 @@ class Score:
     point: int
     coords: dict[str, Any]
     """The swept values of the point."""
+    features: tuple[str, ...]
+    """The names of the readout's columns."""
     blocks: NDArray[np.int8]
     """(inputs, steps): the block of time that each step was scored in, or -1."""
     history: int
@@ -61,7 +70,7 @@ class Score:
     @property
     def steps(self) -> int:
         """Those scored, of all inputs together."""
-        return round(self._sums.steps.sum())
+        return int(self._sums.steps.sum())
 
     @property
     def trials(self) -> int:
@@ -145,7 +154,7 @@ class Score:
         """Plain values, as for JSON. `mean_of` is None for the mean of endless trials."""
         names = ["task", "run", "point", "coords", "steps", "trials", "history"]
         names += [name + part for name in ESTIMATES for part in ("", "_interval")]
-        names += ["ridge", "intercept", "notes"]
+        names += ["ridge", "features", "intercept", "notes"]
         values = {name: getattr(self, name) for name in names}
         plain = {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
         mean_of = int(self.mean_of) if self.mean_of < math.inf else None
@@ -182,15 +191,9 @@ class Score:
 
     def _summary(self) -> str:
         """Its estimates in one line."""
-        headings = {
-            "nmse": "NMSE",
-            "noise_part": "from innovation",
-            "noise_free": "averaging limit",
-        }
         parts = [f"the mean of {self.mean_of:g} trials"] if self.mean_of > 1 else []
-        for name in ESTIMATES:
+        for name, heading in ESTIMATES.items():
             if (value := getattr(self, name)) is not None:
-                heading = headings.get(name, name.replace("_", " "))
                 parts.append(f"{heading} {quote(value, getattr(self, f'{name}_interval'))}")
         return f"{self.task}: {', '.join(parts)}"
 

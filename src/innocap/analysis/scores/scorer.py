@@ -96,6 +96,7 @@ class Scorer:
                 trials.origin.name,
                 trials.index,
                 trials.coords,
+                tuple(feature.name for feature in trials.features),
                 self.timeline.blocks,
                 self.history,
                 (),

@@ -240,6 +240,7 @@ def _message(trials: Trials, input: int, u: Array) -> Array:
 
 def _own(name: str, task: Any, trials: Trials) -> Target:
     inputs, steps = sorted(trials.inputs), played_steps(trials)
+    values: Callable[[int], Array]
     if callable(task):
         values = partial(_computed, task, trials)
     else:
