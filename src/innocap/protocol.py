@@ -37,6 +37,8 @@ _CHECKED_TOGETHER = {
     "drive.mask", "inputs", "trials", "stop.half_width",
 }  # fmt: skip
 """Where one of these is swept, only each point's own values need agree."""
+CAPACITIES = {"c_ip": "C_ip", "nonlinear": "the nonlinear capacity"}
+"""The measures of a stop rule that are not scores, with their names in words."""
 LEAST_SYMBOLS = 16
 MOST_POINTS = 10_000
 MOST_TRIALS = 10_000_000
@@ -115,8 +117,7 @@ class Stop(Section):
     @property
     def aim(self) -> str:
         """The measure in words."""
-        capacities = {"c_ip": "C_ip", "nonlinear": "the nonlinear capacity"}
-        return capacities.get(self.measure, f"the NMSE of {self.measure}")
+        return CAPACITIES.get(self.measure, f"the NMSE of {self.measure}")
 
 
 class Protocol(Section):

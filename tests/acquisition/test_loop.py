@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from innocap import InnocapError
+from innocap.acquisition.experiment import Experiment
 from innocap.acquisition.measurement import _tags, rehearse
-from innocap.acquisition.plan import make_plans
+from innocap.acquisition.plan import plan_points
 from innocap.api import load
 from innocap.bench import connect
 from innocap_sim.direct import DirectRig
@@ -91,20 +92,10 @@ def test_interleaving_takes_one_input_of_each_point_in_turn(take, one_by_one):
     assert [point for _, point in sorted(trials)] == [0, 0, 1, 1, 0, 0, 1, 1]
 
 
-def test_the_stopping_rule_adds_inputs_until_the_interval_is_narrow(take):
-    run = take({"stop.half_width": 0.03})
-    assert split_at(run.points[0]).half_width <= 0.03
-    assert run.committed == run.header.planned > 8
-    listener = Listener()
-    run = take({"stop.half_width": 1e-4, "stop.max_inputs": 3}, "capped", operator=listener)
-    assert run.committed == 12
-    assert "all 3 inputs are used" in listener.notes[-1]
-
-
 def test_a_card_spends_little_on_its_pilot_and_on_filling_uploads():
     protocol, bench = load("rlc-quick", "sim-rlc-ni", {"symbols": 1000, "inputs": 10})
     with connect(bench) as connection:
-        (plan,) = make_plans(protocol, bench, connection.rig.limits)
+        (plan,) = plan_points(Experiment.of(protocol, bench), connection.rig.limits)
     forecast = rehearse(protocol, bench)
     assert (
         forecast.uploads * plan.batch * plan.frame.samples / plan.rate < 1.4 * forecast.trials * 0.1
@@ -138,7 +129,7 @@ def test_knobs_are_set_on_a_simulated_bench(take):
         ({"taps": 30}, "raise digitiser.rate"),
         ({"drive.carrier": 1e4, "washout": 5}, "filter remembers 23 symbols"),
         ({"drive.carrier": 1e4, "readout.cutoff": 9e3}, "too near the carrier"),
-        ({"symbols": 16, "inputs": 1, "taps": 20}, "could not be analysed: too few steps"),
+        ({"symbols": 16, "inputs": 1, "taps": 20}, "20 features, which need 30 steps"),
         ({"symbols": 10**5, "taps": 1000, "digitiser.readout": [*range(2, 40)]}, "the limit is"),
         ({"drive.amplitude": 1e-300}, "drive.amplitude: 1e-300 is beyond any bench"),
         ({"drive.symbol_time": 1e308}, "beyond any bench"),

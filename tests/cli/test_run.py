@@ -102,7 +102,7 @@ def test_a_real_bench_asks_the_operator_for_each_knob(tmp_path):
     with served(load_bench("sim-duffing")) as simulator:
         line = ["run", "duffing-sweep", "--bench", "sim-duffing", "--out", tmp_path, *SMALL]
         line += addresses(simulator.bench)
-        with pytest.raises(InnocapError, match=r"set circuit\.beta to 0\.5.*resume=True"):
+        with pytest.raises(InnocapError, match=r"set circuit\.beta to 0\.5.*--resume"):
             invoke(*line, input="\n")
         assert open_run(tmp_path).committed == 12
         assert "Set circuit.beta to 0.5" in invoke(*line, "--resume", input="\n")

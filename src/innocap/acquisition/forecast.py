@@ -1,22 +1,20 @@
 """What a run will take: its time on the bench, its room on the disk, and its peaks."""
 
-import itertools
 import math
 from dataclasses import dataclass, replace
-from functools import cache
 
-from innocap.acquisition.plan import Plan, sweep_peaks
-from innocap.acquisition.playback import playing_time, start_method
 from innocap.acquisition.safety import WorstCase
-from innocap.bench import Cost, Request, Rig
+from innocap.acquisition.schedule import Schedule
 from innocap.config.units import spell
 from innocap.progress import duration
-from innocap.protocol import KNOB
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """What a run will take, with no retakes. Counts are of the inputs that it must take."""
+    """What a run will take, with no retakes. Of a run that is resumed, what it has still to take.
+
+    Counts are of the inputs that it must take, or of those that `stop.time` alone allows.
+    """
 
     points: int
     trials: int
@@ -25,6 +23,8 @@ class Forecast:
     """From connecting to the last trial's being read."""
     most_seconds: float
     """The same, if the stopping rule adds every input that it may."""
+    decided_by: str
+    """The key that decides its length, if one does."""
     with_transfers: bool
     """False if the driver does not say what they take, so that only the playback is counted."""
     disk: int
@@ -45,8 +45,10 @@ class Forecast:
             readout = f"{spell(self.peak_readout, 'V')}, the most that resonance can build"
         time = duration(self.seconds)
         if self.most_seconds > self.seconds:
-            time += f" to {duration(self.most_seconds)}, as stop.half_width decides"
+            time += f" to {duration(self.most_seconds)}"
         time += ", with transfers" if self.with_transfers else " of playback, plus transfers"
+        if self.decided_by:
+            time += f"; {self.decided_by} decides"
         ends = (spell(end, "s") for end in (self.symbol_time, self.longest_symbol_time))
         lines = {
             "trials": f"{self.trials:,}, at {self.points:,} point{'s' * (self.points > 1)}",
@@ -63,45 +65,26 @@ class Forecast:
         return "\n".join(f"{name:<14}{value}" for name, value in lines.items())
 
 
-def forecast(plans: list[Plan], rig: Rig, worst: list[WorstCase]) -> Forecast:
-    """Of these plans, by the rig's own figures. It touches no instrument."""
-
-    def playback_alone(request: Request, samples: int) -> Cost:
-        return Cost(samples / request.rate, plans[0].digitiser_rate)
-
-    cost, starts = cache(rig.limits.cost or playback_alone), bool(start_method(rig))
-    first = cost(plans[0].request, plans[0].request.samples)
+def forecast(schedule: Schedule, worst: list[WorstCase]) -> Forecast:
+    """Of a schedule, by the rig's own figures. It touches no instrument."""
+    clock, stop = schedule.clock, schedule.plans[0].protocol.stop
     plans = [
-        replace(plan, digitiser_rate=cost(plan.request, plan.request.samples).digitiser_rate)
-        for plan in plans
+        replace(plan, digitiser_rate=clock.cost(plan.request, plan.request.samples).digitiser_rate)
+        for plan in schedule.plans
     ]
-    pilots = 0 if plans[0].bench.digitiser.range else 1
-    turns = sum(a.knobs != b.knobs for a, b in itertools.pairwise(plans))
-    before = first.setup + (pilots + turns) * first.ranging + _knob_seconds(plans)
-    if pilots:
-        strongest = replace(plans[0].request, peaks=sweep_peaks(plans).at_outputs(plans[0].bench))
-        before += playing_time(cost, strongest, 1, starts)
-
-    def seconds(plan: Plan, inputs: int | None = None) -> float:
-        visits = plan.visits(inputs).items()
-        return sum(n * playing_time(cost, plan.request, size, starts) for size, n in visits)
-
+    jobs = schedule.jobs(schedule.goal)
+    uploads = (n * math.ceil(size / plan.batch) for plan, each in jobs for size, n in each.items())
     symbol_times = [plan.stimulus.samples_per_symbol / plan.rate for plan in plans]
-    uploads = (
-        n * math.ceil(size / plan.batch) for plan in plans for size, n in plan.visits().items()
-    )
+    opening = clock.spent - clock.before
     return Forecast(
         points=len(plans),
-        trials=sum(plan.trials() for plan in plans),
-        uploads=pilots + sum(uploads),
-        seconds=before + sum(map(seconds, plans)),
-        most_seconds=before
-        + sum(
-            seconds(plan, plan.most_inputs if plan.protocol.stop.half_width else None)
-            for plan in plans
-        ),
-        with_transfers=bool(rig.limits.cost),
-        disk=sum(plan.disk for plan in plans),
+        trials=schedule.trials_to_come,
+        uploads=clock.needs_pilot + sum(uploads),
+        seconds=opening + clock.seconds(jobs),
+        most_seconds=opening + clock.seconds(schedule.jobs(schedule.utmost)),
+        decided_by="stop.half_width" if stop.half_width else "stop.time" if stop.time else "",
+        with_transfers=clock.with_transfers,
+        disk=schedule.bytes_to_come(plans),
         peak_voltage=max(case.voltage for case in worst),
         peak_current=max(case.current for case in worst),
         peak_readout=max(case.readout or 0 for case in worst) or None,
@@ -110,13 +93,3 @@ def forecast(plans: list[Plan], rig: Rig, worst: list[WorstCase]) -> Forecast:
         generator_rate=max(plan.rate for plan in plans),
         digitiser_rate=max(plan.sampling.rate or 0 for plan in plans),
     )
-
-
-def _knob_seconds(plans: list[Plan]) -> float:
-    """Of the knobs that set themselves. An interleaved sweep is gone through once an input."""
-    bench, protocol = plans[0].bench, plans[0].protocol
-    rounds, held, seconds = protocol.inputs if protocol.interleave else 1, bench.knob_values, 0.0
-    for name, table in bench.knobs.items():
-        values = [plan.knobs.get(KNOB + name, held[KNOB + name]) for plan in plans]
-        seconds += table.seconds(values * rounds)
-    return seconds

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from innocap.capacity.intervals import quote
 from innocap.capacity.split import Split
@@ -9,7 +10,11 @@ from innocap.config.units import brief
 from innocap.errors import InputError, option
 from innocap.progress import Progress
 
-_TABLE_ROWS = 12
+if TYPE_CHECKING:
+    from rich.table import Table
+
+_TABLE_ROWS, _TABLE_WIDTH = 12, 80
+_C_IP, _C_I, _TRIALS = "input capacity C_ip", "innovation capacity C_i", "inputs x trials"
 
 
 class Operator:
@@ -55,29 +60,27 @@ class Display(Operator):
 
     def __init__(self, report: Progress) -> None:
         self._report = report
-        self._rows: dict[tuple[float, ...], list[str]] = {}
+        self._rows: dict[tuple[float, ...], dict[str, str]] = {}
 
     def progress(self, done: int, planned: int) -> None:
         self._report.label = f"{done:,} of {planned:,} trials"
         self._report(done / planned)
 
     def split(self, coords: Mapping[str, float], trials: int, split: Split | None) -> None:
-        from rich.table import Table
+        from innocap.analysis.sweep import heading
 
-        if not trials:
+        if not split:
             return
         point = tuple(coords.values())
-        cells = [*map(brief, point), str(trials)]
-        if split:
-            cells += [quote(split.c_ip, split.c_ip_interval), quote(split.c_i, split.c_i_interval)]
         self._rows.pop(point, None)
-        self._rows[point] = cells
+        self._rows[point] = {heading(key): brief(value) for key, value in coords.items()} | {
+            _C_IP: quote(split.c_ip, split.c_ip_interval),
+            _C_I: quote(split.c_i, split.c_i_interval),
+            _TRIALS: f"{split.inputs} x {split.trials // split.inputs}",
+        }
         if len(self._rows) > _TABLE_ROWS:
             del self._rows[next(iter(self._rows))]
-        table = Table(*coords, "trials", "C_ip (95 %)", "C_i (95 %)", box=None)
-        for _, row in sorted(self._rows.items()):
-            table.add_row(*row)
-        self._report.heading = table
+        self._report.heading = _table([row for _, row in sorted(self._rows.items())])
 
     def note(self, message: str) -> None:
         self._report.note(message)
@@ -85,3 +88,19 @@ class Display(Operator):
     def turn_knob(self, key: str, value: float) -> None:
         self._report.close()
         super().turn_knob(key, value)
+
+
+def _table(rows: list[dict[str, str]]) -> "Table":
+    """Where the swept values leave too little room, the columns that say least are left out."""
+    from rich.table import Table
+
+    widths = {name: max(len(name), *(len(row[name]) for row in rows)) + 2 for name in rows[0]}
+    for name in (_C_I, _TRIALS):
+        if sum(widths.values()) - 2 > _TABLE_WIDTH:
+            del widths[name]
+    table = Table(box=None, pad_edge=False)
+    for name in widths:
+        table.add_column(name, justify="right", no_wrap=name == _C_IP, overflow="fold")
+    for row in rows:
+        table.add_row(*(row[name] for name in widths))
+    return table

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import fft
 
 from innocap import config
-from innocap.acquisition.plan import make_plans
+from innocap.acquisition.experiment import Experiment
+from innocap.acquisition.plan import Plan, plan_points
 from innocap.acquisition.probe import TOP_TONE
 from innocap.acquisition.resonance import Resonance
 from innocap.acquisition.safety import safe_volts
@@ -192,7 +193,7 @@ def _most_symbols(keys: dict[str, Any], bench: Bench, limits: Limits) -> int:
     limits = replace(limits, cost=None)  # That is for the rates with which the rig was opened.
     for symbols in _SYMBOLS[:-1]:
         try:
-            make_plans(_protocol(keys | {"symbols": symbols}), bench, limits)
+            _plan(keys | {"symbols": symbols}, bench, limits)
         except InputError:
             continue
         return symbols
@@ -204,14 +205,15 @@ def _rehearsed_range(keys: dict[str, Any], bench: Bench) -> float:
     short = {"symbols": _REHEARSED_SYMBOLS, "trials": 1, "controls": False}
     with connect(bench) as connection:
         rig = connection.rig
-        (plan,) = make_plans(_protocol(keys | short), bench, rig.limits)
+        plan = _plan(keys | short, bench, rig.limits)
         player, body = plan.player(rig, plan.peaks), plan.body(Record("pilot"))
         ranges = player.pilot_ranges(lambda: player.once(body))
     return min(_LONGER_RUN * max(ranges[1:]), rig.limits.range)
 
 
-def _protocol(keys: dict[str, Any]) -> Protocol:
-    return config.validate(Protocol, keys, "the proposed protocol")
+def _plan(keys: dict[str, Any], bench: Bench, limits: Limits) -> Plan:
+    protocol = config.validate(Protocol, keys, "the proposed protocol")
+    return plan_points(Experiment.of(protocol, bench), limits)[0]
 
 
 def rounded(value: float, unit: str) -> str:

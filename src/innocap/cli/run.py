@@ -14,7 +14,12 @@ def run(
     bench: Annotated[str, typer.Option(help="A bench file or a shipped name.")],
     out: Annotated[Path | None, typer.Option(metavar="RUN.zarr", help="A new folder.")] = None,
     overrides: Overrides = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
+    resume: Annotated[
+        bool,
+        typer.Option(
+            "--resume", help="Continue the run in --out, or give it more inputs, time or precision."
+        ),
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check and size the run, with no output on.")
     ] = False,
@@ -26,7 +31,7 @@ def run(
     if dry_run:
         from innocap.acquisition.measurement import rehearse
 
-        print(rehearse(*api.load(protocol, bench, changes), out))
+        print(rehearse(*api.load(protocol, bench, changes), out, resume))
     elif out is None:
         raise InputError("say where to store the run, with --out RUN.zarr")
     else:
