@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from innocap.api import run
-from innocap.errors import InputError
+from innocap.errors import InputError, option
 
 # A dozen samples to a carrier cycle are plenty, and make the runs eight times smaller.
 _SLOW_SCOPE = {"digitiser.rate": 125e3}
@@ -31,7 +31,7 @@ def reproduce(numbers: Sequence[int], out: Path) -> Iterator[str]:
         if number not in FIGURES:
             raise InputError(f"the paper has figures 1, 2 and 3, and no figure {number}")
         if used := next(out.glob(f"figure-{number}.*"), None):
-            raise InputError(f"{used} already exists; choose another folder with --out")
+            raise InputError(f"{used} already exists; choose another folder with {option('out')}")
     for number in dict.fromkeys(numbers):
         recipe, stem = FIGURES[number], out / f"figure-{number}"
         results = run(

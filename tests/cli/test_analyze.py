@@ -41,9 +41,9 @@ def test_json_is_strict_and_alone_on_standard_output(runs, monkeypatch):
 
 def test_runs_share_one_table_and_their_text_stays_text(runs):
     text = analyze(*runs).stdout
-    head, first, second = text.splitlines()[1:4]
-    assert "=[red]knob?" in head and "\x1b" not in text
-    assert "repeated.zarr" in first and "single.zarr" in second
+    assert "=[red]knob?" in text and "\x1b" not in text
+    assert "0  repeated.zarr" in text and "1    single.zarr" in text
+    text = " ".join(text.split())
     assert "6 of 9 planned trials" in text and "task capacities only" in text
 
 
@@ -85,4 +85,5 @@ def test_a_sample_is_owned_up_to_with_its_steps(tmp_path, monkeypatch):
     CliRunner().invoke(app, ["report", str(path), "--tasks", "1:8", "--out", f"{path}.html"])
     page = (tmp_path / "run.html").read_text(encoding="utf-8")
     for text in (analyze(path, "--tasks", "1:8").stdout, " ".join(point["notes"]), page):
+        text = " ".join(text.split())
         assert "1,984 of the 4,000 steps" in text and "6,000 of the 12,000 steps" in text

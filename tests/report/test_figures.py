@@ -71,7 +71,7 @@ def test_figure_2_has_cubic_and_mixed_capacity_only_with_beta(tmp_path):
     grid = {"sweep.circuit.beta": [0, 0.1, 0.4], "sweep.noise.temperature": [0.03, 1, 10]}
     results = small(tmp_path, 2, grid | {"inputs": 2, "noise.records": 2, "symbols": 400})
     maps = {a.get_title("left"): a.collections[0].get_array() for a in results.plot("maps").axes}
-    cubic, mixed = maps["Cubic"], maps["Mixed (crossed design)"]  # rows are T, columns beta
+    cubic, mixed = maps["Cubic"], maps["Mixed: input x noise"]  # rows are T, columns beta
     assert np.abs([cubic[:, 0], mixed[:, 0]]).max() < 0.04
     assert cubic[0, 1] > 0.15
     assert mixed[2, 2] > 0.15

@@ -25,11 +25,13 @@ def words(markup):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())
 
 
-def test_a_sweep_opens_with_the_answer_and_the_findings(sweep, sweep_page):
+def test_a_sweep_opens_with_the_sweep_and_reaches_every_point(sweep, sweep_page):
     page = sweep_page.read_text(encoding="utf-8")
-    figures = ["sweep", "tasks", "sectors", "geometry", "cloud", "drift", "spectrum"]
-    assert sections(page) == ["answer", *figures, "provenance", "methods"]
-    answer = words(page.split("</section>")[0])
+    assert sections(page) == ["sweep", "answer", "tables", "points", "provenance", "methods"]
+    for number in range(3):
+        assert f'href="#point-{number}"' in page and f'id="point-{number}"' in page
+        assert all(f'id="{name}-{number}"' in page for name in sweep.plots(number)[1:])
+    answer = words(page.split("</section>")[1])
     for point in sweep.points:
         assert quote(point.c_ip, point.c_ip_interval) in answer
         assert quote(point.c_i, point.c_i_interval) in answer
@@ -53,7 +55,7 @@ def test_the_methods_give_the_settings(sweep_page):
 
 def test_the_page_needs_nothing_else_and_notes_stay_text(sweep_page):
     page = sweep_page.read_text(encoding="utf-8")
-    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
+    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:", "#poin"}
     assert "<script" not in page
     assert HOSTILE in words(page)
 
@@ -61,7 +63,10 @@ def test_the_page_needs_nothing_else_and_notes_stay_text(sweep_page):
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     ("trials", "features", "with_input", "figures"),
-    [(1, 2, True, ["tasks"]), (3, 1, False, ["geometry", "cloud", "drift", "spectrum"])],
+    [
+        (1, 2, True, ["tasks"]),
+        (3, 1, False, ["averaging", "geometry", "cloud", "drift", "spectrum"]),
+    ],
 )
 def test_sections_with_no_data_are_left_out(
     stored, tmp_path, trials, features, with_input, figures
@@ -113,6 +118,7 @@ def test_results_load_no_plotting_library():
 MEASURE = """<script>onload = () => {
   const seen = [...document.querySelectorAll("iframe")].map(frame => {
     const page = frame.contentDocument, images = [...page.images];
+    page.querySelectorAll("details").forEach(details => details.open = true);
     return {
       overflow: page.documentElement.scrollWidth - frame.clientWidth,
       broken: images.filter(image => !image.naturalWidth).length,
@@ -142,5 +148,5 @@ def test_it_lays_out_in_a_browser_at_desktop_and_phone_widths(sweep_page, tmp_pa
     line = [browser, *flags, "--dump-dom", probe.as_uri()]
     dom = subprocess.run(line, capture_output=True, text=True, check=True, timeout=120).stdout
     desktop, phone = json.loads(words(dom))
-    assert desktop == {"overflow": 0, "broken": 0, "images": 13, "rows": 7}
-    assert phone == {"overflow": 0, "broken": 0, "images": 13, "rows": 13}
+    assert desktop == {"overflow": 0, "broken": 0, "images": 38, "rows": 22}
+    assert phone == {"overflow": 0, "broken": 0, "images": 38, "rows": 38}

@@ -1,24 +1,41 @@
 """Points arranged by what was swept, and the fit along a sweep of the paper's figure 3."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from pydantic import ValidationError
 
+from innocap import config
 from innocap.analysis.result import PointResult
+from innocap.analysis.trials import Origin
+from innocap.bench import Bench
 from innocap.capacity.arrays import Array
 from innocap.capacity.split import Split
 from innocap.capacity.tasks import TaskCapacities
 from innocap.config.units import brief
-from innocap.protocol import KNOB
+from innocap.protocol import KNOB, Protocol
+from innocap.store import without_paths
 from innocap.theory import InflatedModel, fit_inflation
 
+T = TypeVar("T")
+Label: TypeAlias = dict[str, Any]
+"""Settings by their dotted keys."""
+
 TEMPERATURE, BETA = "noise.temperature", "circuit.beta"
-LAW, LAWS = "drive.law", ("binary", "gaussian", "uniform")
-"""The one swept key that is text, and its values in their order along an axis."""
+RUN = "run"
+OHM = "\N{GREEK CAPITAL LETTER OMEGA}"
+MOST_SETTINGS = 3
+"""Runs that differ in more settings than this go by their names."""
 DEGREES = {1: "linear", 3: "cubic"}
 USED, LEFT_OUT = slice(0, None, 2), slice(1, None, 2)
+_SEEDS = {"seed", "simulation.seed"}
+_NO_SETTING = re.compile(r"notes|timeout|(sweep|limits|knobs)\..*|.*\.address|circuit\.text")
+"""Keys that say nothing of what was measured, or too much for a label."""
 _NAMES = {
     TEMPERATURE: ("T", ""),
     BETA: ("\N{GREEK SMALL LETTER BETA}", "V\N{SUPERSCRIPT MINUS}\N{SUPERSCRIPT TWO}"),
@@ -26,71 +43,165 @@ _NAMES = {
     "drive.offset": ("offset", "V"),
     "drive.symbol_time": ("symbol time", "s"),
     "drive.carrier": ("carrier", "Hz"),
-    LAW: ("law", ""),
+    "drive.law": ("law", ""),
+    "drive.mask": ("mask", ""),
+    "drive.snr": ("SNR", "dB"),
     "readout.cutoff": ("cutoff", "Hz"),
     "noise.rate": ("noise rate", "S/s"),
     "noise.density": ("noise density", "V/\N{SQUARE ROOT}Hz"),
-    "circuit.resistance": ("R", "\N{GREEK CAPITAL LETTER OMEGA}"),
+    "circuit.resistance": ("R", OHM),
     "circuit.inductance": ("L", "H"),
     "circuit.capacitance": ("C", "F"),
-    "circuit.resonance": ("resonance", "Hz"),
+    "circuit.quality": ("Q", ""),
 }
+_UNITS = {"resistance": OHM, "resonance": "Hz", "rate": "S/s", "range": "V", "time": "s"}
+"""Of other keys, by their last word."""
+
+
+def name_and_unit(key: str) -> tuple[str, str]:
+    unit = _UNITS.get(re.split("[._]", key)[-1], "")
+    return _NAMES.get(key, (key.removeprefix(KNOB), unit))
 
 
 def heading(key: str) -> str:
     """A swept key as it heads a column or an axis, such as "amplitude (V)"."""
-    name, unit = _NAMES.get(key, (key.removeprefix(KNOB), ""))
+    name, unit = name_and_unit(key)
     return f"{name} ({unit})" if unit else name
 
 
-def place(coords: Mapping[str, float]) -> str:
+def place(coords: Mapping[str, Any]) -> str:
     """Such as "amplitude = 0.1 V, T = 2"."""
-    named = ((*_NAMES.get(key, (key.removeprefix(KNOB), "")), v) for key, v in coords.items())
+    named = ((*name_and_unit(key), v) for key, v in coords.items())
     return ", ".join(f"{name} = {brief(value)} {unit}".rstrip() for name, unit, value in named)
 
 
-def swept(points: Sequence[PointResult]) -> list[str]:
-    """The keys that take several values; the temperature first, or the number with most."""
+def settings_apart(points: Sequence[PointResult]) -> dict[PointResult, Label]:
+    """Each point's swept values, and its value of every setting in which the runs differ."""
+    stored: dict[Origin, Label] = {point.origin: {} for point in points}
+    if len(stored) > 1:
+        stored = {run: _settings(run) for run in stored}
+    values = {point: stored[point.origin] | point.coords for point in points}
     keys = dict.fromkeys(key for point in points for key in point.coords)
-    counts = {key: len({point.coords.get(key) for point in points}) for key in keys}
-    varied = [key for key in keys if counts[key] > 1]
-    return sorted(varied, key=lambda key: (key != TEMPERATURE, key == LAW, -counts[key]))
+    for key in dict.fromkeys(key for each in stored.values() for key in each):
+        # Runs that are not this toolkit's own measurements have no settings to differ in.
+        if len({str(values[p].get(key)) for p in points if stored[p.origin]}) > 1:
+            keys[key] = None
+    return {
+        point: {key: _single(own[key]) for key in keys if own.get(key) is not None}
+        for point, own in values.items()
+    }
+
+
+def _settings(run: Origin) -> Label:
+    """By dotted key. A store of an earlier version is given the defaults of the keys it lacks."""
+    if not (run.header.protocol and run.header.bench):
+        return {}
+    protocol, bench = run.header.protocol, run.header.bench
+    with suppress(ValidationError):
+        protocol = Protocol.model_validate(protocol).model_dump(mode="json")
+        bench = Bench.model_validate(bench).model_dump(mode="json")
+    flat = config.flatten(without_paths(protocol | bench))
+    return {key: v for key, v in flat.items() if v != {} and not _NO_SETTING.fullmatch(key)}
+
+
+def _single(value: object) -> Any:
+    return " ".join(map(brief, value)) if isinstance(value, list | tuple) else value
+
+
+def labels(points: Sequence[PointResult]) -> dict[PointResult, Label]:
+    """What tells each point from the others: its swept values, and the settings that differ.
+
+    The name of its run is added where those are too many to read, or do not tell runs apart.
+    """
+    apart = settings_apart(points)
+    runs = run_names([point.origin for point in points])
+    if len(runs) < 2:
+        return apart
+    swept = {key for point in points for key in point.coords}
+    differing = {key for label in apart.values() for key in label} - swept
+    readable = len(differing) <= MOST_SETTINGS and all(run.kind == "measured" for run in runs)
+    if not readable:
+        differing = set()
+    for keys in differing - _SEEDS, differing:
+        found = {p: {k: v for k, v in apart[p].items() if k in swept | keys} for p in points}
+        owners = {(point.origin, str(label)) for point, label in found.items()}
+        if readable and all(found.values()) and len(owners) == len(set(map(str, found.values()))):
+            return found
+    return {point: {RUN: runs[point.origin]} | label for point, label in found.items()}
+
+
+def run_names(runs: Iterable[Origin]) -> dict[Origin, str]:
+    """As little of each run's path as tells them apart, and never its root."""
+    parts = {r: r.path.absolute().parts[1:] if r.path else (r.name,) for r in runs}
+    distinct, depth = len(set(parts.values())), 1
+    while len({each[-depth:] for each in parts.values()}) < distinct:
+        depth += 1
+    return {run: "/".join(each[-depth:]) for run, each in parts.items()}
+
+
+def varied(every: Iterable[Label]) -> list[str]:
+    """The keys that take several values; the temperature first, or the number with most."""
+    values = defaultdict(set)
+    for label in every:
+        for key, value in label.items():
+            values[key].add(value)
+    return sorted(
+        (key for key in values if len(values[key]) > 1),
+        key=lambda key: (key != TEMPERATURE, not _are_numbers(values[key]), -len(values[key])),
+    )
+
+
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """Up to `most` of the items, evenly from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(len(items), most)).round()
+    return [items[int(place)] for place in places]
+
+
+def _are_numbers(values: Iterable[object]) -> bool:
+    return not any(isinstance(value, str | bool) for value in values)
 
 
 @dataclass(frozen=True)
 class Series:
-    """Points with a split that differ in one swept value only, in rising order of it."""
+    """Points that differ in one setting only, in rising order of it."""
 
     key: str
     points: list[PointResult]
+    x: Array
+    """Each point's value of the key; its place among `ticks`, if there are any."""
+    ticks: list[str]
+    """The values of a key that is not a number."""
     label: str
     """What sets it apart from the other series; empty when there are none."""
-
-    @property
-    def x(self) -> Array:
-        values = [point.coords[self.key] for point in self.points]
-        return np.array([LAWS.index(v) for v in values] if self.key == LAW else values, float)
 
     @property
     def splits(self) -> list[Split]:
         return [point.split for point in self.points if point.split]
 
+    def where(self, wanted: Callable[[PointResult], object]) -> "Series":
+        kept = [place for place, point in enumerate(self.points) if wanted(point)]
+        return replace(self, points=[self.points[place] for place in kept], x=self.x[kept])
+
 
 def series(points: Sequence[PointResult]) -> list[Series]:
-    """A series lies within one run."""
-    points = [point for point in points if point.split]
-    if not (keys := swept(points)):
+    """The points along the first of the keys that vary. Those that lack it are left out."""
+    labelled = labels(points)
+    if not (keys := varied(labelled.values())):
         return []
     key, *others = keys
-    points = [point for point in points if point.coords.keys() >= set(keys)]
-    several_runs = len({point.origin for point in points}) > 1
+    x = {point: label[key] for point, label in labelled.items() if key in label}
+    ticks = [] if _are_numbers(x.values()) else list(dict.fromkeys(map(brief, x.values())))
+    if ticks:
+        x = {point: ticks.index(brief(value)) for point, value in x.items()}
     groups = defaultdict(list)
-    for point in sorted(points, key=lambda point: [point.coords[k] for k in [*others, key]]):
-        label = place({other: point.coords[other] for other in others})
-        if several_runs:
-            label = f"{point.origin.name} {label}".rstrip()
-        groups[point.origin, label].append(point)
-    return [Series(key, members, label) for (_, label), members in groups.items()]
+    for point in x:
+        groups[place({k: v for k, v in labelled[point].items() if k in others})].append(point)
+    for members in groups.values():
+        members.sort(key=x.__getitem__)
+    return [
+        Series(key, members, np.array([x[point] for point in members], float), ticks, label)
+        for label, members in groups.items()
+    ]
 
 
 @dataclass(frozen=True)
@@ -134,14 +245,14 @@ def holdouts(every: list[Series]) -> list[Holdout]:
     """One for each series of a nonlinear circuit over five or more temperatures above 0."""
     found = []
     for each in every:
+        if each.key != TEMPERATURE:
+            continue
         first = each.points[0]
         circuit = (first.origin.header.bench or {}).get("circuit") or {}
         beta = first.coords.get(BETA, circuit.get("beta"))
-        warm = [
-            p for p in each.points if p.coords[each.key] > 0 and set(DEGREES) <= set(p.by_degree)
-        ]
-        each = replace(each, points=warm)
-        if each.key == TEMPERATURE and beta and len(set(each.x)) >= 5:
+        each = each.where(lambda p: p.split and p.temperature and set(DEGREES) <= set(p.by_degree))
+        if beta and len(set(each.x)) >= 5:
+            warm = each.points
             model = fit_inflation(each.x[USED], each.splits[USED], beta=beta, floor=warm[0].floor)
             found.append(Holdout(each, [point.tasks for point in warm if point.tasks], model))
     return found

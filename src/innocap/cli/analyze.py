@@ -1,43 +1,35 @@
 """`innocap analyze`, `innocap report` and `innocap paper`."""
 
+import inspect
 import json
+from collections.abc import Callable
+from functools import partial, wraps
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
-from innocap.cli.options import Json
-from innocap.errors import InputError
+from innocap.cli.options import (
+    Channels,
+    Cutoff,
+    Inputs,
+    Json,
+    NoTasks,
+    Overwrite,
+    Taps,
+    Tasks,
+    Trials,
+    wanted_tasks,
+)
 
-Tasks = Annotated[
-    str | None,
-    typer.Option(
-        metavar="DEGREE:DELAY,...",
-        help="Such as 1:100,2:30,3:20. By default they are picked from the data.",
-    ),
-]
-NoTasks = Annotated[bool, typer.Option("--no-tasks", help="Leave out task capacities and sectors.")]
-Cutoff = Annotated[
-    str | None, typer.Option(metavar="HZ", help="Demodulate again with this low-pass cutoff.")
-]
-Taps = Annotated[
-    int | None, typer.Option(metavar="N", help="Read out again at N instants a symbol.")
-]
-Channels = Annotated[
-    str | None, typer.Option(metavar="NAME,...", help="Only these readout channels.")
-]
-Inputs = Annotated[
-    str | None, typer.Option(metavar="LIST", help="Only these inputs, such as 0,2,5-7.")
-]
-Trials = Annotated[
-    str | None,
-    typer.Option(metavar="LIST", help="Only these trials of each input; 1- drops the first."),
-]
+if TYPE_CHECKING:
+    from innocap.report import Results
+
+Analysis: TypeAlias = Callable[[], "Results"]
 
 
-def analyze(
+def _analysed(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Stored runs.")],
-    as_json: Json = False,
     tasks: Tasks = None,
     no_tasks: NoTasks = False,
     cutoff: Cutoff = None,
@@ -45,22 +37,15 @@ def analyze(
     channels: Channels = None,
     inputs: Inputs = None,
     trials: Trials = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write a new .csv, .json or .nc file.")
-    ] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
-) -> None:
-    """Give the split, task capacities and findings of stored runs."""
+) -> "Results":
     from innocap import api
-    from innocap.report import export
 
-    if out:
-        export.require_new(out)
-    results = api.analyze(
+    return api.analyze(
         runs,
-        tasks=_wanted(tasks, no_tasks),
+        tasks=wanted_tasks(tasks, no_tasks),
         cutoff=cutoff,
         taps=taps,
         channels=channels,
@@ -68,41 +53,66 @@ def analyze(
         trials=trials,
         scheduler=scheduler,
     )
+
+
+def _analysing(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options of `_analysed`, and that call as its first argument."""
+    shared = inspect.signature(_analysed).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @wraps(command)
+    def whole(**given: Any) -> None:
+        command(partial(_analysed, **{name: given.pop(name) for name in shared}), **given)
+
+    # Typer reads a command's options from these two.
+    options = [each.replace(kind=each.KEYWORD_ONLY) for each in [*own, *shared.values()]]
+    vars(whole)["__signature__"] = inspect.Signature(options)
+    whole.__annotations__ = {each.name: each.annotation for each in options}
+    return whole
+
+
+@_analysing
+def analyze(
+    analysis: Analysis,
+    as_json: Json = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write a .csv, .json, .nc, .tex or .md file."),
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Give the split, task capacities and findings of stored runs."""
+    from innocap.report import export
+
+    if out:
+        export.require_format(out)
+        export.require_new(out, overwrite)
+    results = analysis()
     print(json.dumps(results.to_dict()) if as_json else results)
     if out:
-        results.export(out)
+        results.export(out, overwrite=overwrite)
 
 
+@_analysing
 def report(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A stored run.")],
-    out: Annotated[Path, typer.Option(metavar="REPORT.html", help="The page to write.")],
+    analysis: Analysis,
+    out: Annotated[
+        Path, typer.Option(metavar="PAGE.html", help="The page; or .tex or .md for its tables.")
+    ],
     point: Annotated[
-        int | None, typer.Option(metavar="N", help="The point of a sweep to show in detail.")
+        int | None, typer.Option(metavar="N", help="Unfold the detail of this point of a sweep.")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out.")] = False,
-    tasks: Tasks = None,
-    no_tasks: NoTasks = False,
-    cutoff: Cutoff = None,
-    taps: Taps = None,
-    channels: Channels = None,
-    inputs: Inputs = None,
-    trials: Trials = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Write a run's results, figures and methods as one HTML page."""
-    from innocap import api
-    from innocap.report import require_new
+    """Write the results, figures and methods of stored runs as one HTML page."""
+    from innocap.report import export
 
-    require_new(out, overwrite)
-    results = api.analyze(
-        run,
-        tasks=_wanted(tasks, no_tasks),
-        cutoff=cutoff,
-        taps=taps,
-        channels=channels,
-        inputs=inputs,
-        trials=trials,
-    )
-    print(f"Wrote {results.write_report(out, point=point, overwrite=overwrite)}")
+    export.require_new(out, overwrite)
+    if out.suffix.lower() in export.SUFFIXES:
+        analysis().export(out, overwrite=overwrite)
+    else:
+        analysis().write_report(out, point=point, overwrite=overwrite)
+    print(f"Wrote {out}")
 
 
 def paper(
@@ -118,9 +128,3 @@ def paper(
 
     for line in reproduce(figures or list(FIGURES), out):
         print(line)
-
-
-def _wanted(tasks: str | None, no_tasks: bool) -> str | bool | None:
-    if tasks is not None and no_tasks:
-        raise InputError("--tasks and --no-tasks contradict each other; leave one out")
-    return False if no_tasks else tasks

@@ -3,7 +3,6 @@
 Matplotlib, Jinja, pandas and xarray load only when one of them is asked for.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -11,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from innocap import disk
 from innocap.analysis.result import PointResult
+from innocap.analysis.sweep import spread
 from innocap.analysis.trials import Origin
 from innocap.errors import InputError
-from innocap.report import export, tables
+from innocap.report import export, markup, terminal
+from innocap.report.tables import Summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from innocap.report.canvas import Plot
+
+DETAILED = 16
+"""The most points of which a page gives the detail."""
 
 
 @dataclass(eq=False, repr=False)
@@ -32,16 +36,17 @@ class Results:
     """Those that hold a trial, run by run, in the order of the sweep."""
 
     def __repr__(self) -> str:
-        return tables.text(self.runs, self.points)
+        summary = self._summary()
+        return terminal.text(summary.tables(), summary.remarks())
 
     def _repr_html_(self) -> str:
         from innocap.report.page import render
 
-        return render("notebook.html", self.runs, self._numbers())
+        return render("notebook.html", self._summary())
 
     def to_dict(self) -> dict[str, Any]:
         """What `innocap analyze --json` prints: plain values, with None for any that is missing."""
-        return export.to_dict(self.runs, self.points)
+        return export.to_dict(self._summary())
 
     def to_dataframe(self) -> "pd.DataFrame":
         """A row per point, with the columns of `innocap analyze --out FILE.csv`."""
@@ -56,13 +61,21 @@ class Results:
         """
         return export.to_grid(self.points) if grid else export.to_xarray(self.points)
 
-    def export(self, path: str | PathLike[str]) -> None:
-        """Write a new .csv, .json or .nc file, as `innocap analyze --out` does."""
-        export.write(self.runs, self.points, _path(path))
+    def to_latex(self) -> str:
+        """The tables, as floats that need no package."""
+        return markup.latex(self._summary())
+
+    def to_markdown(self) -> str:
+        """The tables, and then the findings."""
+        return markup.markdown(self._summary())
+
+    def export(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a .csv, .json, .nc, .tex or .md file, as `innocap analyze --out` does."""
+        export.write(self._summary(), _path(path), overwrite)
 
     def plots(self, point: int | None = None) -> list[str]:
         """The names that `plot` has data for, in the order of the report."""
-        return [name for name, plot in self._plots(self._featured(point)) if plot]
+        return [*self._sweep_plots(), *_point_plots(self._featured(point))]
 
     def plot(self, name: str | None = None, *, point: int | None = None) -> "Figure":
         """A figure of the report, by default the first. Save it with `.savefig("name.pdf")`.
@@ -70,65 +83,75 @@ class Results:
         Figures of a single point show the one numbered `point`. By default that is the point
         with most findings, or else the one whose rank is split most evenly.
         """
-        known: list[str | None] = [None]
-        for key, plot in self._plots(self._featured(point)):
-            if plot and name in (key, None):
-                return plot.figure()
-            known.append(key)
-        cause = "this run has no data for" if name in known else "there is no"
+        from innocap.report import point_figures, sweep_figures
+
+        featured = self._featured(point)
+        place = self._summary().place(featured) if self.points[1:] else ""
+        for plots, title in (self._sweep_plots(), ""), (_point_plots(featured), place):
+            for key, plot in plots.items():
+                if name in (key, None):
+                    return plot.figure(title)
+        known = name in (None, *sweep_figures.FIGURES, *point_figures.FIGURES)
+        cause = "this run has no data for" if known else "there is no"
         choices = ", ".join(self.plots(point)) or "none"
         raise InputError(f"{cause} figure {name!r}; the figures that it has are: {choices}")
 
     def write_report(
         self, path: str | PathLike[str], *, point: int | None = None, overwrite: bool = False
     ) -> Path:
-        """Write one HTML page that needs no other file and no network."""
-        from innocap.report import point_figures
+        """Write one HTML page that needs no other file and no network.
+
+        It has the detail of up to 16 points. That of `point` is among them, and is unfolded.
+        """
         from innocap.report.page import render
 
         path = _path(path)
-        require_new(path, overwrite)
+        export.require_new(path, overwrite)
         featured = self._featured(point)
         text = render(
             "page.html",
-            self.runs,
-            self._numbers(),
-            point=featured,
-            plots={name: plot for name, plot in self._plots(featured) if plot},
-            of_points=point_figures.FIGURES,
+            self._summary(),
+            plots=self._sweep_plots(),
+            details={each: _point_plots(each) for each in self._detailed(featured)},
+            unfolded=None if point is None else featured,
         )
         with disk.draft(path, overwrite=overwrite) as draft:
             # File names in the provenance may hold bytes that are not text.
             draft.write_text(text, encoding="utf-8", errors="replace")
         return path
 
-    def _plots(self, point: PointResult) -> Iterator[tuple[str, "Plot | None"]]:
-        from innocap.report import point_figures, sweep_figures
+    def _summary(self) -> Summary:
+        return Summary(self.runs, self.points)
 
-        yield from ((name, make(self.points)) for name, make in sweep_figures.FIGURES.items())
-        yield from ((name, make(point)) for name, make in point_figures.FIGURES.items())
+    def _sweep_plots(self) -> dict[str, "Plot"]:
+        from innocap.report.sweep_figures import FIGURES
 
-    def _numbers(self) -> dict[PointResult, int]:
-        """A point is numbered as in its run; among several runs, by its place in `points`."""
-        return {p: place if self.runs[1:] else p.index for place, p in enumerate(self.points)}
+        return {name: plot for name, make in FIGURES.items() if (plot := make(self.points))}
 
     def _featured(self, number: int | None) -> PointResult:
         if not self.points:
             raise InputError(f"{self.runs[0]} holds no trials yet, so there is nothing to show")
         if number is None:
             return max(self.points, key=_interest)
-        points = {number: point for point, number in self._numbers().items()}
+        points = {number: point for point, number in self._summary().numbers.items()}
         if number not in points:
             span = f"{min(points)} to {max(points)}"
             raise InputError(f"there is no point {number} with trials; choose from {span}")
         return points[number]
 
+    def _detailed(self, featured: PointResult) -> list[PointResult]:
+        """The featured point and the worst of each finding, then others evenly spread."""
+        worst = [found[0][0] for found in self._summary().findings().values()]
+        chosen = list(dict.fromkeys([featured, *worst]))[:DETAILED]
+        others = [point for point in self.points if point not in chosen]
+        chosen += spread(others, DETAILED - len(chosen))
+        return [point for point in self.points if point in chosen]
 
-def require_new(path: Path, overwrite: bool) -> None:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name the page, such as {path / 'report.html'}")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists; choose another name, or pass --overwrite")
+
+def _point_plots(point: PointResult) -> dict[str, "Plot"]:
+    from innocap.report.point_figures import FIGURES
+
+    return {name: plot for name, make in FIGURES.items() if (plot := make(point))}
 
 
 def _path(path: str | PathLike[str]) -> Path:

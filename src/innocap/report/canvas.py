@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -12,7 +13,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
 from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
 
@@ -24,10 +25,12 @@ Panel = Callable[[Axes], None]
 BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#8a929b", "#24292f"
 C_IP, C_I = r"$C_\mathrm{ip}$", r"$C_\mathrm{i}$"
 
+_KEY = "key"
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9.5,
     "axes.titlelocation": "left",
+    "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
@@ -39,8 +42,14 @@ _STYLE: dict[Any, Any] = {
     "legend.columnspacing": 1.2,
     "lines.linewidth": 1.3,
     "lines.markersize": 4,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "text.usetex": False,
 }
+# In inches: the axes of a panel with two or three in a row, what surrounds them, and a legend's.
+_AXES = {2: (3.8, 2.2), 3: (2.5, 2.0)}
+_LEFT, _RIGHT, _ABOVE, _BELOW = 0.72, 0.16, 0.28, 0.46
+_LEGEND_ROW, _LETTER, _HANDLE = 0.185, 0.062, 0.4
 
 
 class Sheet(Figure):
@@ -81,29 +90,83 @@ class Plot:
     def columns(self) -> int:
         return 3 if len(self.panels) % 3 == 0 else 2
 
-    def figure(self) -> Sheet:
-        return self._draw(self.panels)
-
-    def pieces(self) -> list[Sheet]:
-        """A figure for each panel, so that a narrow page can stack them."""
-        return [self._draw([panel]) for panel in self.panels]
-
-    def _draw(self, panels: Sequence[Panel]) -> Sheet:
-        columns = min(self.columns, len(panels))
-        rows = math.ceil(len(panels) / columns)
-        width, height = (3.4, 2.8) if self.columns == 3 else (5.0, 3.2)
+    def figure(self, title: str = "") -> Sheet:
+        """All the panels, laid out so that they may be edited."""
+        columns = min(self.columns, len(self.panels))
+        rows = math.ceil(len(self.panels) / columns)
+        width, height = _AXES[self.columns]
         with matplotlib.rc_context(_STYLE):
-            sheet = Sheet(figsize=(width * columns, height * rows), layout="constrained")
-            for place, panel in enumerate(panels, 1):
-                panel(sheet.add_subplot(rows, columns, place))
+            sheet, legend = Sheet(layout="constrained"), 0.0
+            for place, panel in enumerate(self.panels, 1):
+                axes = sheet.add_subplot(rows, columns, place)
+                panel(axes)
+                legend = max(legend, _legend(axes, width))
+            if title:
+                sheet.suptitle(plain(title, 24 * columns + 24))
+            tall = rows * (_BELOW + height + _ABOVE + legend) + (_ABOVE if title else 0)
+            sheet.set_size_inches(columns * (_LEFT + width + _RIGHT), tall)
+        return sheet
+
+    def pieces(self) -> list[str]:
+        """A small SVG of each panel, so that a narrow page can stack them."""
+        with matplotlib.rc_context(_STYLE | {"svg.fonttype": "none"}):
+            return [_shrunk(self._piece(panel).svg()) for panel in self.panels]
+
+    def _piece(self, panel: Panel) -> Sheet:
+        """With fixed margins, since fitting them takes longer than all the drawing."""
+        width, height = _AXES[self.columns]
+        sheet = Sheet()
+        axes = sheet.add_subplot()
+        panel(axes)
+        axes.xaxis.set_label_coords(0.5, -0.27 / height)
+        axes.yaxis.set_label_coords(-0.54 / width, 0.5)
+        below = _BELOW + _legend(axes, width)
+        right = _RIGHT + (0.3 if sheet.axes[1:] else 0)  # For the label of a colour bar.
+        wide, tall = _LEFT + width + _RIGHT, below + height + _ABOVE
+        sheet.set_size_inches(wide, tall)
+        sheet.subplots_adjust(_LEFT / wide, below / tall, 1 - right / wide, 1 - _ABOVE / tall)
         return sheet
 
 
-def plain(text: str) -> str:
+def _legend(axes: Axes, width: float) -> float:
+    """Name all that has a label below the axes, where no data are hidden. Gives its height."""
+    handles, labels = axes.get_legend_handles_labels()
+    if not handles:
+        return 0.0
+    # What is measured comes first, and then the entries that `key` made.
+    keys = {line.get_label() for line in axes.lines if line.get_gid() == _KEY}
+    order = sorted(range(len(labels)), key=lambda i: labels[i] in keys)
+    letters = np.array([len(re.sub(r"\\mathrm|[${}_]", "", labels[i])) for i in order])
+    columns = 1
+    for count in range(2, len(labels) + 1):
+        needed = sum(_HANDLE + _LETTER * each.max() for each in np.array_split(letters, count))
+        columns = count if needed <= width + 0.5 else columns
+    under = ScaledTranslation(0, -_BELOW, axes.figure.dpi_scale_trans)
+    axes.legend(
+        [handles[i] for i in order],
+        [labels[i] for i in order],
+        loc="upper center",
+        bbox_to_anchor=(0.5 - 0.25 / width, 0),
+        bbox_transform=axes.transAxes + under,
+        ncols=columns,
+        borderaxespad=0,
+    )
+    return _LEGEND_ROW * math.ceil(len(labels) / columns) + 0.05
+
+
+def _shrunk(svg: str) -> str:
+    """Without the names, the spaces and the digits of coordinates that no screen can show."""
+    svg = re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
+    svg = re.sub(r' [dxy]="[^"]*"', lambda found: re.sub(r"(\.\d\d)\d+", r"\1", found[0]), svg)
+    svg = re.sub(r"'DejaVu Sans',[^;\"]*", "'DejaVu Sans', Verdana, sans-serif", svg)
+    return re.sub(r"\s*\n\s*", " ", svg)
+
+
+def plain(text: str, most: int = 48) -> str:
     """A user's name as a label: never read as mathematics, short, and within the font."""
     drawable = "".join(c if c.isprintable() and c < "\u2c00" else "?" for c in text)
-    short = drawable if len(drawable) <= 36 else f"\N{HORIZONTAL ELLIPSIS}{drawable[-35:]}"
-    return short.replace("$", r"\$")
+    short = drawable if len(drawable) <= most else f"\N{HORIZONTAL ELLIPSIS}{drawable[1 - most :]}"
+    return re.sub("^_", " _", short.replace("$", r"\$"))  # A legend skips what starts so.
 
 
 def shades(count: int) -> list[ColorType]:
@@ -122,12 +185,14 @@ def markers(
 ) -> None:
     bars = error_bars(intervals, y)
     axes.errorbar(x, y, bars, fmt="o", color=colour, elinewidth=1, zorder=3, **style)
+    key_interval(axes)
 
 
-def legend_above(axes: Axes, columns: int = 4) -> None:
-    """Outside the axes, where it can hide no data."""
-    handles, _ = axes.get_legend_handles_labels()
-    handles.sort(key=lambda handle: isinstance(handle, Line2D))  # Guide lines come after the data.
-    axes.legend(
-        handles=handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, borderaxespad=0.1
-    )
+def key(axes: Axes, style: str, label: str, colour: ColorType = INK, **more: Any) -> None:
+    """An entry of the legend alone, once: what a style of line or marker means, in any colour."""
+    if all(line.get_label() != label for line in axes.lines):
+        axes.plot([], [], style, color=colour, label=label, gid=_KEY, **more)
+
+
+def key_interval(axes: Axes, style: str = "|") -> None:
+    key(axes, style, "95 % interval", markersize=9, linewidth=1)

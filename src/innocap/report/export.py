@@ -1,45 +1,63 @@
-"""Results as JSON, CSV or xarray."""
+"""Results as JSON, CSV or xarray, and every file but the page."""
 
 import csv
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from innocap import disk
 from innocap.analysis.result import BREAKDOWNS, FIELDS, PointResult
+from innocap.analysis.sweep import run_names, settings_apart
 from innocap.analysis.trials import Origin
 from innocap.capacity.tasks import TaskCapacities, spell_tasks
-from innocap.errors import InputError
+from innocap.errors import InputError, option
+from innocap.report import markup
+from innocap.report.tables import Summary
+from innocap.store import without_paths
 
 if TYPE_CHECKING:
     import xarray as xr
 
-SUFFIXES = (".csv", ".json", ".nc")
+SUFFIXES = (".csv", ".json", ".nc", ".tex", ".md")
 
 
-def to_dict(runs: Sequence[Origin], points: Sequence[PointResult]) -> dict[str, Any]:
+def to_dict(summary: Summary) -> dict[str, Any]:
+    paths, apart = _paths(summary.runs), settings_apart(summary.points)
+    points = [{"run": paths[p.origin], **_point(p), "settings": apart[p]} for p in summary.points]
     described = [
         {
-            "path": run.path and str(run.path),
+            "path": run.path and paths[run],
             "planned": run.header.planned,
             "committed": run.committed,
             "selection": run.selection,
         }
-        for run in runs
+        for run in summary.runs
     ]
-    return dict(_plain({"points": [_point(point) for point in points], "runs": described}))
+    return dict(_plain({"points": points, "runs": described}))
+
+
+def _paths(runs: Iterable[Origin]) -> dict[Origin, str]:
+    """Each run's path from the working folder. One that lies elsewhere goes by its name."""
+    here = Path.cwd()
+    return {
+        run: str(run.path.relative_to(here)) if run.path and here in run.path.parents else name
+        for run, name in run_names(runs).items()
+    }
 
 
 def to_rows(points: Sequence[PointResult]) -> list[dict[str, Any]]:
     """A flat row for each point. Columns that no point fills are left out."""
-    rows = [_row(point) for point in points]
+    paths, apart = _paths(point.origin for point in points), settings_apart(points)
+    # Swept inputs and trials are given as they were asked for.
+    rows = [{"run": paths[p.origin], **apart[p], **_row(p), **p.coords} for p in points]
     text = ["findings", "notes"]
-    swept = [key for point in points for key in point.coords]
+    swept = [key for label in apart.values() for key in label]
     filled = [key for row in rows for key, value in row.items() if value is not None]
     columns = dict.fromkeys(["run", "point", *swept, *(key for key in filled if key not in text)])
     return [{key: row.get(key) for key in [*columns, *text]} for row in rows]
@@ -52,7 +70,7 @@ def to_xarray(points: Sequence[PointResult]) -> "xr.Dataset":
     if not points:
         return xr.Dataset(coords={"point": np.arange(0)})
     frame = pd.DataFrame(to_rows(points)).drop(columns="point")
-    columns = {name: ("point", np.array(frame[name].tolist())) for name in frame}
+    columns = {name: ("point", _array(frame[name].tolist())) for name in frame}
     dataset = xr.Dataset(columns, {"point": np.arange(len(points))})
     splits = [point.split for point in points]
     ends = [split.gamma_interval if split else np.empty((0, 2)) for split in splits]
@@ -68,6 +86,13 @@ def to_xarray(points: Sequence[PointResult]) -> "xr.Dataset":
         if table.size:
             dataset[name] = xr.DataArray(table, dims=("point", axis))
     return dataset.set_coords(["run", *{key for point in points for key in point.coords}])
+
+
+def _array(values: list[Any]) -> NDArray[Any]:
+    """Text or truth that some points lack is text, and empty for them."""
+    if any(isinstance(value, str | bool) for value in values) and len(set(map(type, values))) > 1:
+        values = ["" if v is None or v != v else str(v) for v in values]
+    return np.array(values)
 
 
 def to_grid(points: Sequence[PointResult]) -> "xr.Dataset":
@@ -89,25 +114,36 @@ def to_grid(points: Sequence[PointResult]) -> "xr.Dataset":
     return dataset.drop_vars("point").set_index(point=keys).unstack("point").transpose(*keys, ...)
 
 
-def require_new(path: Path) -> None:
-    """Refuse, before any work is done, a file that `write` could not make."""
+def require_format(path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"cannot tell a format from {path}; end it in {', '.join(SUFFIXES)}")
-    if path.exists():
-        raise InputError(f"{path} already exists; remove it or choose another name")
 
 
-def write(runs: Sequence[Origin], points: Sequence[PointResult], path: Path) -> None:
-    """A new file in the format that its suffix names: CSV, JSON, or netCDF for xarray."""
-    require_new(path)
-    with disk.draft(path) as draft:
+def require_new(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file in it, or another")
+    if path.exists() and not overwrite:
+        raise InputError(
+            f"{path} already exists; choose another name, or pass {option('overwrite', True)}"
+        )
+
+
+def write(summary: Summary, path: Path, overwrite: bool) -> None:
+    """A file in the format that its suffix names."""
+    require_format(path)
+    require_new(path, overwrite)
+    with disk.draft(path, overwrite=overwrite) as draft:
         match path.suffix.lower():
             case ".json":
-                draft.write_text(json.dumps(to_dict(runs, points)) + "\n", encoding="utf-8")
+                draft.write_text(json.dumps(to_dict(summary)) + "\n", encoding="utf-8")
             case ".nc":
-                draft.write_bytes(to_xarray(points).to_netcdf(engine="scipy"))
+                draft.write_bytes(to_xarray(summary.points).to_netcdf(engine="scipy"))
+            case ".tex":
+                draft.write_text(markup.latex(summary), encoding="utf-8")
+            case ".md":
+                draft.write_text(markup.markdown(summary), encoding="utf-8")
             case _:
-                _write_csv(_plain(to_rows(points)), draft)
+                _write_csv(_plain(to_rows(summary.points)), draft)
 
 
 def _write_csv(rows: list[dict[str, Any]], path: Path) -> None:
@@ -121,7 +157,6 @@ def _point(point: PointResult) -> dict[str, Any]:
     values = [*FIELDS, "gamma"]
     names = [*values, *(f"{name}_interval" for name in values), "by_degree", "by_delay"]
     return {
-        "run": str(point.origin),
         "point": point.index,
         "coords": point.coords,
         "knobs": point.knobs,
@@ -132,8 +167,8 @@ def _point(point: PointResult) -> dict[str, Any]:
         "sectors": point.sectors and asdict(point.sectors) | {"steps": point.sector_steps},
         "crossed": point.crossed and asdict(point.crossed),
         "geometry": point.geometry and point.geometry.summary(),
-        "findings": [asdict(finding) for finding in point.findings],
-        "notes": point.notes,
+        "findings": without_paths([asdict(finding) for finding in point.findings]),
+        "notes": without_paths(point.notes),
     }
 
 
@@ -150,7 +185,7 @@ def _tasks(tasks: TaskCapacities) -> dict[str, Any]:
 
 
 def _row(point: PointResult) -> dict[str, Any]:
-    row: dict[str, Any] = {"run": str(point.origin), "point": point.index, **point.coords}
+    row: dict[str, Any] = {"point": point.index}
     row |= {f"{key}_read": value for key, value in point.knobs.items()}
 
     def put(name: str, value: float | None, interval: tuple[float, float] | None) -> None:
@@ -163,8 +198,8 @@ def _row(point: PointResult) -> dict[str, Any]:
         for share in shares(point):
             put(share.name, share.value, share.interval)
     row["findings"] = " ".join(finding.code for finding in point.findings)
-    row["notes"] = "; ".join(point.notes)
-    return row | point.coords  # Swept inputs and trials are given as they were asked for.
+    row["notes"] = "; ".join(without_paths(point.notes))
+    return row
 
 
 def _plain(value: Any) -> Any:

@@ -1,11 +1,12 @@
 """Figures of one point: its capacities by task, sector and direction, and then its trials."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from matplotlib.typing import ColorType
 
 from innocap.analysis.findings.interference import Spectrum
@@ -20,24 +21,29 @@ from innocap.analysis.result import (
 from innocap.capacity.arrays import Array
 from innocap.capacity.geometry import Geometry
 from innocap.capacity.intervals import quote
+from innocap.capacity.split import Split
 from innocap.capacity.tasks import TaskCapacities
+from innocap.errors import InputError
 from innocap.report.canvas import (
     BLUE,
-    C_I,
     GREY,
     INK,
     ORANGE,
     Panel,
     Plot,
     error_bars,
-    legend_above,
+    key,
+    key_interval,
+    markers,
     plain,
     shades,
 )
 
-INNOVATION = ("noise", "mixed", "fresh", "unrecorded")
+INPUT_SHARE = "input, \N{GREEK SMALL LETTER GAMMA}"
 SUMS = ("task_total", "nonlinear")
 PLANE_STEPS = 12
+DOTS = 400
+AVERAGED = 1, 2, 4, 16, 64, 256
 
 
 def tasks(point: PointResult) -> Plot | None:
@@ -51,9 +57,41 @@ def tasks(point: PointResult) -> Plot | None:
     if result.unexplained is not None:
         caption += " Unexplained is the input capacity that these tasks do not reach."
     shares = [s for s in task_shares(point) if s.shown and s.name not in SUMS]
-    degrees = [g for g in result.tasks if any(share.name == f"degree_{g}" for share in shares)]
+    degrees = {g: s.heading for g in result.tasks for s in shares if s.name == f"degree_{g}"}
     panels = [partial(_bars, "By degree", shares), partial(_memory, result, degrees)]
     return Plot("Capacity by degree and delay", caption, panels)
+
+
+def averaging(point: PointResult) -> Plot | None:
+    if not point.split:
+        return None
+    caption = (
+        "C_ip if the readout were the mean of several trials, which divides the innovation by "
+        "their number. Past the trials taken it is foretold, as far as the data resolve it."
+    )
+    return Plot("Capacity against averaged shots", caption, [partial(_averaged, point.split)])
+
+
+def _averaged(split: Split, axes: Axes) -> None:
+    taken = split.trials // split.inputs
+    means = {}
+    with suppress(InputError):
+        for count in sorted({taken, *AVERAGED}):
+            means[count] = split.averaged(count)
+    axes.set_xscale("log")
+    for label, face, counts in [
+        ("measured", BLUE, [count for count in means if count <= taken]),
+        ("foretold", "white", [count for count in means if count > taken]),
+    ]:
+        if each := [means[count] for count in counts]:
+            values, ends = [mean.c_ip for mean in each], [mean.c_ip_interval for mean in each]
+            markers(axes, counts, values, ends, BLUE, mfc=face, label=label)
+    axes.axhline(split.rank, color=GREY, linewidth=1)
+    key(axes, "-", "rank", GREY, linewidth=1)
+    ticks = [count for count in AVERAGED if count <= max(means)]
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.minorticks_off()
+    axes.set(xlabel="trials averaged", ylabel="input capacity", ylim=(0, 1.05 * split.rank))
 
 
 def sectors(point: PointResult) -> Plot | None:
@@ -63,21 +101,19 @@ def sectors(point: PointResult) -> Plot | None:
         (
             crossed_shares(point),
             "The rank, by the crossed design",
-            "In the crossed design, noise is what the injected noise explains alone, mixed takes "
-            "both it and the input, and unrecorded differs between repeats of the same pair.",
+            "The crossed design replays the injected noise. Noise alone and input x noise are the "
+            "paper's noise and mixed capacity. Unrecorded differs between repeats of one pair.",
         ),
         (
             sector_shares(point),
-            "Innovation, by past residuals",
-            "Of the innovation, noise is linear in the past residuals, mixed is those times the "
-            "input, and fresh is the rest: mostly noise that arrived since the last step.",
+            "Innovation, by its own past",
+            "Remembered innovation is linear in that of past steps, remembered x input takes the "
+            "input too, and fresh is the rest, which mostly arrived since the last step.",
         ),
     ]:
         if shares:
             panels.append(partial(_bars, title, shares))
             captions.append(caption)
-    if len(panels) == 2:
-        captions.append("The two mixed parts are different quantities.")
     return Plot("Sectors", " ".join(captions), panels) if panels else None
 
 
@@ -85,7 +121,6 @@ def geometry(point: PointResult) -> Plot | None:
     if not ((shape := point.geometry) and point.split):
         return None
     caption = "Each direction of the whitened readout has variance 1, split between the two parts."
-    caption += " Black lines are the 95 % intervals."
     panels = [partial(_gammas, shape, point.split.gamma_interval)]
     if len(shape.gamma) > 1:
         panels.append(partial(_ellipses, shape))
@@ -94,25 +129,34 @@ def geometry(point: PointResult) -> Plot | None:
 
 
 def _bars(title: str, shares: list[Share], axes: Axes) -> None:
-    names = [share.heading for share in shares]
+    """Each bar has its name and its value above it."""
     values, intervals = [share.value for share in shares], [share.interval for share in shares]
-    colours = [ORANGE if n in INNOVATION else GREY if n == "unexplained" else BLUE for n in names]
-    errors = error_bars(intervals, values)
-    drawn = axes.barh(names, values, 0.6, color=colours, xerr=errors, ecolor=INK)
-    for bar, value, interval in zip(drawn, values, intervals, strict=True):
-        end = max(interval[1], 0), bar.get_y() + bar.get_height() / 2
-        axes.annotate(
-            quote(value, interval).split()[0], end, (4, 0), textcoords="offset points", va="center"
-        )
+    parts = [_part(share.name) for share in shares]
+    colours, errors = [colour for colour, _ in parts], error_bars(intervals, values)
+    axes.barh(range(len(shares)), values, 0.35, color=colours, xerr=errors, ecolor=INK)
+    for place, share in enumerate(shares):
+        digits = quote(share.value, share.interval).split()[0]
+        axes.text(0, place - 0.24, f"\N{EN SPACE}{share.heading}: {digits}")
+    for colour, label in parts:
+        key(axes, "s", label, colour, markersize=7)
+    key_interval(axes, "-")
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.spines["left"].set_visible(False)
-    axes.tick_params(axis="y", length=0)
     low, high = min(0, np.min(intervals)), max(0, np.max(intervals))
-    axes.set_xlim(low, high + 0.15 * (high - low) or 1)
-    axes.set(title=title, xlabel="capacity", ylim=(max(len(shares), 3) - 0.5, -0.5))
+    axes.set_xlim(low, high + 0.03 * (high - low) or 1)
+    axes.set(title=title, xlabel="capacity", yticks=[], ylim=(max(len(shares), 3) - 0.6, -0.7))
 
 
-def _memory(result: TaskCapacities, degrees: list[int], axes: Axes) -> None:
+def _part(name: str) -> tuple[str, str]:
+    """The colour of a share, and what that stands for."""
+    if name == "unexplained":
+        return GREY, "input, beyond these tasks"
+    return (
+        (BLUE, "input") if name.startswith(("degree", "crossed_input")) else (ORANGE, "innovation")
+    )
+
+
+def _memory(result: TaskCapacities, degrees: dict[int, str], axes: Axes) -> None:
     """Drawn to a little past the last delay that clearly holds capacity."""
     highest = max(result.by_delay.values())
     held = [lag for lag, (low, _) in result.by_delay_interval.items() if low > highest / 100]
@@ -121,32 +165,33 @@ def _memory(result: TaskCapacities, degrees: list[int], axes: Axes) -> None:
         values = result.memory(degree)[:reach]
         delays = np.arange(len(values))
         marker = "o" if len(values) < 40 else ""
-        axes.plot(delays, values, marker=marker, color=colour, label=f"degree {degree}")
+        axes.plot(delays, values, marker=marker, color=colour, label=degrees[degree])
         low, high = result.memory_interval(degree)[:reach].T
         axes.fill_between(delays, low, high, color=colour, alpha=0.2, linewidth=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(title="By delay", xlabel="delay (steps)", ylabel="capacity")
-    axes.legend(loc="upper right")
+    key(axes, "-", "95 % interval", (INK, 0.2), linewidth=7)
 
 
 def _gammas(shape: Geometry, intervals: Array, axes: Axes) -> None:
     gamma, directions = shape.gamma, np.arange(1, len(shape.gamma) + 1)
     if len(gamma) <= 40:
-        axes.bar(directions, gamma, 0.7, color=BLUE, label=r"input, $\gamma$")
+        axes.bar(directions, gamma, 0.7, color=BLUE, label=INPUT_SHARE)
         axes.bar(
             directions, 1 - gamma.clip(0), 0.7, gamma.clip(0), color=ORANGE, label="innovation"
         )
     else:
-        axes.fill_between(directions, gamma, step="mid", color=BLUE, label=r"input, $\gamma$")
+        axes.fill_between(directions, gamma, step="mid", color=BLUE, label=INPUT_SHARE)
         axes.fill_between(
             directions, gamma.clip(0), 1, step="mid", color=ORANGE, label="innovation"
         )
     axes.vlines(directions, *intervals.T, color=INK, linewidth=min(1.2, 40 / len(gamma)))
     tau = shape.subspace.tau
-    axes.axhline(1 - tau, color=INK, linestyle="--", linewidth=0.8, label=rf"$\tau$ = {tau:g}")
+    axes.axhline(1 - tau, color=INK, linestyle="--", linewidth=0.8)
+    key_interval(axes)
+    key(axes, "--", f"innovation of \N{GREEK SMALL LETTER TAU} = {tau:g}", linewidth=0.8)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set(xlabel="direction", ylabel="fraction of the variance", xlim=(0.3, len(gamma) + 0.7))
-    legend_above(axes)
 
 
 def _ellipses(shape: Geometry, axes: Axes) -> None:
@@ -157,20 +202,19 @@ def _ellipses(shape: Geometry, axes: Axes) -> None:
     ]:
         width, height = 2 * ellipsoid.semiaxes[[0, -1]]
         axes.add_patch(Ellipse((0, 0), width, height, fc=(colour, 0.2), ec=colour, label=label))
-    axes.set(xlabel="direction 1", ylabel=f"direction {len(shape.gamma)}")
+    axes.set(xlabel="direction 1 (whitened)", ylabel=f"direction {len(shape.gamma)} (whitened)")
     axes.set(xticks=[-1, 0, 1], yticks=[-1, 0, 1])
     axes.set_aspect("equal", adjustable="datalim")
     axes.autoscale_view()
-    legend_above(axes)
 
 
 def cloud(point: PointResult) -> Plot | None:
     if not (point.cloud and point.split):
         return None
     x, dots, iq = point.cloud.head, point.cloud.residuals, point.cloud.iq
-    unit = " (V)" if point.origin.kind == "measured" else ""
-    names = [plain(point.features[column]) + unit for column in point.cloud.columns]
-    caption = f"{len(x)} trials of one input (orange) about their mean (blue)."
+    unit = " (V)" if point.origin.kind == "measured" else " (as recorded)"
+    names = [plain(point.features[column], 20) + unit for column in point.cloud.columns]
+    caption = f"{len(x)} trials of one input about their mean."
     liveliest = int(x.mean(axis=0).var(axis=0).argmax())
     panels = [partial(_trace, x[..., liveliest], names[liveliest])]
     if len(names) == 1:
@@ -180,20 +224,19 @@ def cloud(point: PointResult) -> Plot | None:
         floor = None if point.floor is None else point.floor[pair]
         panels.append(partial(_constellation, x[:, :PLANE_STEPS], names, iq))
         panels.append(partial(_residuals, dots, point.split.noise[pair], floor, names))
-        caption += (
-            " The last panel lays all steps over each other; ellipses are at 2 standard deviations."
-        )
+        caption += " The last panel lays all steps over each other."
     return Plot("The I/Q cloud" if iq else "The trials about their mean", caption, panels)
 
 
 def _trace(x: Array, name: str, axes: Axes) -> None:
     axes.plot(x.T, color=ORANGE, alpha=0.5, linewidth=0.7)
-    axes.plot(x.mean(axis=0), color=BLUE)
+    key(axes, "-", "single trials", ORANGE, linewidth=0.7)
+    axes.plot(x.mean(axis=0), color=BLUE, label="their mean")
     axes.set(title="The first steps", xlabel="step", ylabel=name)
 
 
 def _histogram(residuals: Array, name: str, axes: Axes) -> None:
-    axes.hist(residuals, 40, histtype="stepfilled", color=ORANGE)
+    axes.hist(residuals, 40, histtype="stepfilled", color=ORANGE, label="single trials")
     axes.locator_params(axis="x", nbins=5)
     axes.set(title="Less the mean", xlabel=name, ylabel="count")
 
@@ -202,8 +245,8 @@ def _constellation(x: Array, names: list[str], in_phase_plane: bool, axes: Axes)
     mean = x.mean(axis=0)
     spokes = np.stack([x, np.broadcast_to(mean, x.shape), x * np.nan], axis=2).reshape(-1, 2)
     axes.plot(*spokes.T, color=ORANGE, linewidth=0.5, alpha=0.4)
-    axes.plot(*x.reshape(-1, 2).T, ".", color=ORANGE)
-    axes.plot(*mean.T, "o", color=BLUE)
+    axes.plot(*x.reshape(-1, 2).T, ".", color=ORANGE, label="single trials")
+    axes.plot(*mean.T, "o", color=BLUE, label="their mean")
     axes.set_aspect("equal" if in_phase_plane else "auto", adjustable="datalim")
     axes.locator_params(nbins=5)
     axes.set(title=f"{len(mean)} steps in the plane", xlabel=names[0], ylabel=names[1])
@@ -212,20 +255,20 @@ def _constellation(x: Array, names: list[str], in_phase_plane: bool, axes: Axes)
 def _residuals(
     dots: Array, noise: Array, floor: Array | None, names: list[str], axes: Axes
 ) -> None:
-    axes.plot(*dots.T, ".", color=ORANGE, alpha=0.3, mew=0)
-    _ellipse(axes, noise, INK, "noise")
+    shown = dots[:: len(dots) // DOTS + 1]
+    axes.plot(*shown.T, ".", color=ORANGE, alpha=0.5, mew=0, label="single trials")
+    _ellipse(axes, noise, INK, "innovation")
     if floor is not None and np.trace(floor) > 1e-3 * np.trace(noise):  # Or it is a speck.
         _ellipse(axes, floor, GREY, "floor")
     axes.locator_params(nbins=5)
     axes.set(title="Less the mean", xlabel=names[0], ylabel=names[1])
-    axes.legend(loc="upper left")
 
 
 def _ellipse(axes: Axes, covariance: Array, colour: ColorType, label: str) -> None:
     variances, directions = np.linalg.eigh(covariance)
     width, height = 4 * np.sqrt(variances.clip(0))
     angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
-    style = {"fill": False, "color": colour, "label": label, "zorder": 3}
+    style = {"fill": False, "color": colour, "label": f"{label}, 2 s.d.", "zorder": 3}
     axes.add_patch(Ellipse((0, 0), width, height, angle=angle, **style))
 
 
@@ -240,14 +283,14 @@ def drift(point: PointResult) -> Plot | None:
         caption += f" With the drift taken out, C_i is {quote(*point.diagnosis.drift_free)}."
     panels = [
         partial(_in_order, 100 * (trend.gain - 1), "gain error (%)", BLUE),
-        partial(_in_order, trend.noise, f"the trial's own {C_I}", ORANGE),
+        partial(_in_order, trend.noise, "its own innovation capacity", ORANGE),
     ]
     return Plot("Drift", caption, panels)
 
 
 def _in_order(values: Array, label: str, colour: ColorType, axes: Axes) -> None:
     axes.axhline(0, color=GREY, linewidth=0.8)
-    axes.plot(values, "o", color=colour)
+    axes.plot(values, "o", color=colour, label="one trial, against the mean of its repeats")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="trials examined, in the order taken", ylabel=label)
 
@@ -263,20 +306,25 @@ def spectrum(point: PointResult) -> Plot | None:
     if density.floor is not None:
         caption += " The floor was recorded with no drive and no injected noise."
     unit = "Hz" if point.sampling.symbol_time else "cycles per step"
-    return Plot("The noise spectrum", caption, [partial(_densities, density, unit)])
+    return Plot("The spectrum of the innovation", caption, [partial(_densities, density, unit)])
 
 
 def _densities(density: Spectrum, unit: str, axes: Axes) -> None:
-    axes.semilogy(density.frequency, density.noise, color=ORANGE, lw=0.9, label="noise", zorder=3)
+    axes.set_yscale("log")
+    axes.minorticks_off()
+    axes.plot(density.frequency, density.noise, color=ORANGE, lw=0.9, label="innovation", zorder=3)
     if density.floor is not None and density.floor.any():
-        axes.semilogy(density.frequency, density.floor, color=GREY, lw=0.9, label="floor")
-    axes.set(xlabel=f"frequency ({unit})", ylabel=f"{C_I} per unit of frequency")
-    legend_above(axes)
+        axes.plot(density.frequency, density.floor, color=GREY, lw=0.9, label="floor")
+    low, high = axes.get_ylim()
+    axes.set_ylim(10 ** np.floor(np.log10(low)), 10 ** np.ceil(np.log10(high)))
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:.0e}"))
+    axes.set(xlabel=f"frequency ({unit})", ylabel=f"capacity per {unit.replace('cycles', 'cycle')}")
 
 
 def _repeats(point: PointResult) -> str:
     return f"repeats of one input{' and noise record' if point.crossed else ''}"
 
 
-FIGURES = {make.__name__: make for make in (tasks, sectors, geometry, cloud, drift, spectrum)}
+_IN_ORDER = tasks, averaging, sectors, geometry, cloud, drift, spectrum
+FIGURES = {make.__name__: make for make in _IN_ORDER}
 """Each gives its plot, or None when the point holds no data for it."""

@@ -3,17 +3,21 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import StrMethodFormatter
 from matplotlib.typing import ColorType
+from numpy.typing import ArrayLike
+from scipy.special import chdtrc
 
 from innocap.analysis import sweep as sweeps
-from innocap.analysis.result import PointResult
+from innocap.analysis.result import BREAKDOWNS, PointResult
 from innocap.analysis.sweep import DEGREES, LEFT_OUT, TEMPERATURE, USED, Holdout, Series
 from innocap.capacity.arrays import Array
 from innocap.config.units import brief
+from innocap.protocol import KNOB
 from innocap.report.canvas import (
     BLUE,
     C_I,
@@ -23,7 +27,7 @@ from innocap.report.canvas import (
     ORANGE,
     Panel,
     Plot,
-    legend_above,
+    key,
     markers,
     plain,
     shades,
@@ -31,30 +35,41 @@ from innocap.report.canvas import (
 from innocap.theory import LinearModel, fit_sweep
 
 MOST_SERIES = 8
+FAINT: dict[str, Any] = {"linewidth": 0.8, "alpha": 0.6}
+UNLIKELY = 1e-3
+"""A curve misses the data if chance would leave them so far from it less often than this."""
 
 
 def sweep(points: list[PointResult]) -> Plot | None:
-    if not (every := sweeps.series(points)):
+    repeated = any(point.split for point in points)
+    if not (every := _series(points, lambda point: point.split if repeated else point.tasks)):
         return None
-    shown = thinned(every)
-    caption = "Points are estimates, with 95 % intervals."
+    shown = sweeps.spread(every, MOST_SERIES)
+    caption = "Each marker is one point."
     panels: list[Panel] = [partial(_family, shown, part) for part in ("c_ip", "c_i")]
-    if len(shown) == 1:
+    if not repeated:
+        panels = [partial(_along, shown, "task_total", f"task total, at most {C_IP}")]
+    elif len(shown) == 1:
         panels = [partial(_budget, shown[0])]
-    if known := [each for each in shown if _has_theory(each)]:
-        points = [point for each in known for point in each.points]
+    if known := [point for each in shown if _has_theory(each) for point in each.points]:
         caption += (
-            " Solid lines are the closed form of proposition III.1 for the bench's nominal circuit"
-            f"{' and the measured floor' if points[0].floor is not None else ''}, with nothing "
-            f"fitted; it lies inside {sum(map(covers, points))} of {len(points)} intervals."
+            " The closed form is that of proposition III.1 for the bench's nominal circuit"
+            f"{' and the measured floor' if known[0].floor is not None else ''}, with nothing "
+            f"fitted; it lies inside {sum(map(covers, known))} of {len(known)} intervals."
         )
         if len(shown) == 1:
             panels.append(partial(_residuals, shown[0]))
-    if any(_can_fit(each) and not _has_theory(each) for each in shown):
-        caption += " Dashed lines are a fit of S + F + T N0, which only a linear circuit follows."
-    if len(shown) < len(every):
-        caption += f" Of {len(every)} series, {len(shown)} are drawn."
+    if any(_can_fit(each) and not _linear_fit(each) for each in shown):
+        caption += " Where a linear circuit's S + F + T N0 cannot follow the data, no fit is drawn."
+    if (drawn := sum(len(each.points) for each in shown)) < len(points):
+        caption += f" Of {len(points):,} points, {drawn:,} are drawn."
     return Plot("The sweep", caption, panels)
+
+
+def _series(points: list[PointResult], wanted: Callable[[PointResult], object]) -> list[Series]:
+    """Those that hold the wanted points, if there is more than one such point."""
+    found = [each for whole in sweeps.series(points) if (each := whole.where(wanted)).points]
+    return found if sum(len(each.points) for each in found) > 1 else []
 
 
 def covers(point: PointResult) -> bool:
@@ -63,18 +78,15 @@ def covers(point: PointResult) -> bool:
     return interval is not None and theory is not None and interval[0] <= theory <= interval[1]
 
 
-def thinned(every: list[Series]) -> list[Series]:
-    """As many as one panel can tell apart, evenly spread."""
-    picks = np.linspace(0, len(every) - 1, min(len(every), MOST_SERIES)).round()
-    return [every[int(pick)] for pick in picks]
-
-
-def sweep_axis(axes: Axes, key: str, x: Array) -> None:
-    axes.set_xlabel("temperature T" if key == TEMPERATURE else plain(sweeps.heading(key)))
-    if key == sweeps.LAW:
-        places = np.unique(x)
-        axes.set_xticks(places, [sweeps.LAWS[int(place)] for place in places])
-    if not _spans_decades(x):
+def sweep_axis(axes: Axes, shown: list[Series]) -> None:
+    first, x = shown[0], np.concatenate([each.x for each in shown])
+    axes.set_xlabel(_axis_name(first.key, first.points[0]))
+    if first.ticks:
+        places = range(0, len(first.ticks), -(-len(first.ticks) // 6))
+        names = [plain(first.ticks[place], 48 // len(places)) for place in places]
+        axes.set_xticks(places, names)
+        axes.set_xlim(-0.5, len(first.ticks) - 0.5)
+    if first.ticks or not _spans_decades(x):
         return
     if x.min() > 0:
         axes.set_xscale("log")
@@ -83,6 +95,13 @@ def sweep_axis(axes: Axes, key: str, x: Array) -> None:
         axes.set_xlim(-x[x > 0].min() / 2, x.max() * 1.5)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axes.minorticks_off()
+
+
+def _axis_name(key: str, point: PointResult) -> str:
+    knobs = (point.origin.header.bench or {}).get("knobs", {})
+    if unit := knobs.get(key.removeprefix(KNOB), {}).get("unit"):
+        return plain(f"{sweeps.name_and_unit(key)[0]} ({unit})")
+    return "temperature T (dimensionless)" if key == TEMPERATURE else plain(sweeps.heading(key))
 
 
 def dense(x: Array) -> Array:
@@ -102,74 +121,106 @@ def _has_theory(each: Series) -> bool:
 
 
 def _can_fit(each: Series) -> bool:
-    return each.key == TEMPERATURE and len(set(each.x)) > 2
+    """Whether these are temperatures enough of one readout, and no closed form is known."""
+    readouts = {point.features for point in each.points}
+    enough = len(set(each.x)) > 2 and len(each.splits) == len(each.x) and len(readouts) == 1
+    return each.key == TEMPERATURE and enough and not _has_theory(each)
 
 
-def _curve(each: Series) -> tuple[Array, dict[str, Array], str] | None:
-    """x, both capacities by name, and the line's style."""
-    models = [point.model for point in each.points if point.model]
-    model: LinearModel
-    if _has_theory(each) and each.key != TEMPERATURE:
-        c_ip = np.array([point.theory_c_ip for point in each.points])
-        return each.x, {"c_ip": c_ip, "c_i": [split.rank for split in each.splits] - c_ip}, "-"
-    if _has_theory(each):
-        model, style = replace(models[0], floor=np.mean([m.floor for m in models], axis=0)), "-"
-    elif _can_fit(each):
-        model, style = fit_sweep(each.x, each.splits), "--"
-    else:
-        return None
-    t = dense(each.x)
-    return t, {"c_ip": model.c_ip(t), "c_i": model.c_i(t)}, style
+def follows(predicted: ArrayLike, values: ArrayLike, intervals: ArrayLike) -> bool:
+    """Whether a curve is as near to the values as their 95 % intervals would have it."""
+    deviations = np.ptp(intervals, axis=1) / (2 * 1.96)
+    misfit = np.sum((np.subtract(predicted, values) / deviations.clip(1e-12)) ** 2)
+    return bool(chdtrc(len(deviations), misfit) > UNLIKELY)
 
 
-def _trace(axes: Axes, each: Series, part: str, colour: ColorType, label: str) -> None:
-    values = [getattr(split, part) for split in each.splits]
-    intervals = [getattr(split, f"{part}_interval") for split in each.splits]
+def _linear_fit(each: Series) -> LinearModel | None:
+    """S + F + T N0, if it follows the data."""
+    model = fit_sweep(each.x, each.splits)
+    return model if follows(model.c_ip(each.x), *_measured(each, "c_ip")) else None
+
+
+def _measured(each: Series, name: str) -> tuple[Array, Array]:
+    """The values and the intervals of a field or a share, by its name in files."""
+    found = []
+    for point in each.points:
+        shares = {s.name: (s.value, s.interval) for f in BREAKDOWNS.values() for s in f(point)}
+        found.append(shares.get(name) or (getattr(point, name), getattr(point, f"{name}_interval")))
+    return np.array([value for value, _ in found]), np.array([ends for _, ends in found])
+
+
+def _trace(axes: Axes, each: Series, name: str, colour: ColorType, label: str) -> None:
+    """A series' markers, with the closed form, or else a fit that follows them, or a guide."""
+    values, intervals = _measured(each, name)
     markers(axes, each.x, values, intervals, colour, label=label)
-    if curve := _curve(each):
-        axes.plot(curve[0], curve[1][part], curve[2], color=colour)
-    else:
-        axes.plot(each.x, values, ":", color=colour, linewidth=0.8)
+    x, curve, style, meaning = each.x, values, ":", "to guide the eye"
+    if name in ("c_ip", "c_i") and _has_theory(each):
+        style, meaning = "-", "closed form, nothing fitted"
+        models = [point.model for point in each.points if point.model]
+        if each.key == TEMPERATURE:
+            model = replace(models[0], floor=np.mean([m.floor for m in models], axis=0))
+            x, curve = dense(x), getattr(model, name)(dense(x))
+        else:
+            curve = np.array([point.theory_c_ip for point in each.points])
+            curve = curve if name == "c_ip" else [split.rank for split in each.splits] - curve
+    elif name in ("c_ip", "c_i") and _can_fit(each) and (fitted := _linear_fit(each)):
+        style, meaning = "--", "fit of S + F + T N0"
+        x, curve = dense(x), getattr(fitted, name)(dense(x))
+    if each.ticks or len(x) == 1:  # Nothing lies between them.
+        if style == ":":
+            return
+        style = "_"
+    look = {"linewidth": 0.8} if style == ":" else {"markersize": 16}
+    axes.plot(x, curve, style, color=colour, **look)
+    key(axes, style, meaning, **look)
 
 
 def _budget(each: Series, axes: Axes) -> None:
     ranks = [split.rank for split in each.splits]
-    _trace(axes, each, "c_ip", BLUE, f"{C_IP}, input")
-    _trace(axes, each, "c_i", ORANGE, f"{C_I}, innovation")
-    axes.plot(
-        each.x, ranks, color=GREY, linewidth=1, drawstyle="steps-mid", label="rank, their sum"
-    )
+    _trace(axes, each, "c_ip", BLUE, f"input capacity {C_IP}")
+    _trace(axes, each, "c_i", ORANGE, f"innovation capacity {C_I}")
+    axes.plot(each.x, ranks, color=GREY, linewidth=1, drawstyle="steps-mid")
+    key(axes, "-", "rank, their sum", GREY, linewidth=1)
     axes.set(ylabel="capacity", ylim=(-0.03 * max(ranks), 1.05 * max(ranks)))
-    sweep_axis(axes, each.key, each.x)
-    legend_above(axes)
+    sweep_axis(axes, [each])
 
 
 def _residuals(each: Series, axes: Axes) -> None:
     theory = np.array([point.theory_c_ip for point in each.points])
-    intervals = [split.c_ip_interval for split in each.splits] - theory[:, None]
-    markers(axes, each.x, [split.c_ip for split in each.splits] - theory, intervals, BLUE)
+    values, intervals = _measured(each, "c_ip")
+    markers(axes, each.x, values - theory, intervals - theory[:, None], BLUE, label="measured")
     axes.axhline(0, color=INK, linewidth=0.8)
-    axes.set(ylabel=f"{C_IP} less theory", title="Against the closed form")
-    sweep_axis(axes, each.key, each.x)
+    inside = f"inside {sum(map(covers, each.points))} of {len(theory)} intervals"
+    key(axes, "-", f"closed form, {inside}", linewidth=0.8)
+    axes.set(ylabel=f"{C_IP} less the closed form")
+    sweep_axis(axes, [each])
 
 
 def _family(shown: list[Series], part: str, axes: Axes) -> None:
+    name = f"input capacity {C_IP}" if part == "c_ip" else f"innovation capacity {C_I}"
+    _along(shown, part, name, axes)
+
+
+def _along(shown: list[Series], name: str, meaning: str, axes: Axes) -> None:
     for each, colour in zip(shown, shades(len(shown)), strict=True):
-        _trace(axes, each, part, colour, plain(each.label))
-    axes.set_ylabel(C_IP if part == "c_ip" else C_I)
-    sweep_axis(axes, shown[0].key, np.concatenate([each.x for each in shown]))
-    legend_above(axes, 3 if max(len(each.label) for each in shown) < 18 else 2)
+        _trace(axes, each, name, colour, plain(each.label) or "measured")
+    axes.set_ylabel(meaning)
+    sweep_axis(axes, shown)
 
 
 def maps(points: list[PointResult]) -> Plot | None:
-    points = [point for point in points if point.split]
-    keys = sweeps.swept(points)
-    if len({point.origin for point in points}) > 1:
+    labels = {point: label for point, label in sweeps.labels(points).items() if point.split}
+    points, keys = list(labels), sweeps.varied(labels.values())
+    if len(keys) != 2 or not all(label.keys() >= set(keys) for label in labels.values()):
         return None
-    if len(keys) != 2 or min(len({point.coords[key] for point in points}) for key in keys) < 3:
+    grid = {key: [label[key] for label in labels.values()] for key in keys}
+    if min(len(set(values)) for values in grid.values()) < 3:
         return None
-    crossed = any(point.crossed for point in points)
-    source, kind = ("crossed", "crossed design") if crossed else ("sectors", "past residuals")
+    source = "crossed" if any(point.crossed for point in points) else "sectors"
+    names = {
+        "crossed": ("Noise alone", "Mixed: input x noise"),
+        "sectors": ("Remembered innovation", "Remembered x input"),
+    }[source]
 
     def part(name: str) -> Callable[[PointResult], float | None]:
         return lambda point: getattr(getattr(point, source), name, None)
@@ -182,11 +233,11 @@ def maps(points: list[PointResult]) -> Plot | None:
         ("Linear", "Blues", degree(1)),
         ("Cubic", "Blues", degree(3)),
         (f"Innovation capacity {C_I}", "Oranges", lambda point: point.c_i),
-        (f"Noise ({kind})", "Oranges", part("noise")),
-        (f"Mixed ({kind})", "Oranges", part("mixed")),
+        (names[0], "Oranges", part("noise")),
+        (names[1], "Oranges", part("mixed")),
     ]
     panels = [
-        partial(_map, points, keys, title, colours, [value(point) for point in points])
+        partial(_map, points[0], grid, title, colours, [value(point) for point in points])
         for title, colours, value in quantities
         if any(value(point) is not None for point in points)
     ]
@@ -195,36 +246,34 @@ def maps(points: list[PointResult]) -> Plot | None:
 
 
 def _map(
-    points: list[PointResult],
-    keys: list[str],
+    first: PointResult,
+    swept: dict[str, list[Any]],
     title: str,
     colours: str,
     values: list[float | None],
     axes: Axes,
 ) -> None:
-    (ys, rows), (xs, columns) = (
-        np.unique([point.coords[key] for point in points], return_inverse=True) for key in keys
-    )
+    (ys, rows), (xs, columns) = (np.unique(v, return_inverse=True) for v in swept.values())
     grid = np.full((len(ys), len(xs)), np.nan)
     grid[rows, columns] = np.array(values, float)
     edges = np.arange(len(xs) + 1) - 0.5, np.arange(len(ys) + 1) - 0.5
     mesh = axes.pcolormesh(*edges, grid, cmap=colours, vmin=0, vmax=max(np.nanmax(grid), 0.05))
-    axes.figure.colorbar(mesh, ax=axes)
-    for axis, ticks, key in (axes.yaxis, ys, keys[0]), (axes.xaxis, xs, keys[1]):
+    axes.figure.colorbar(mesh, ax=axes, label="capacity")
+    for axis, ticks, name in zip([axes.yaxis, axes.xaxis], [ys, xs], swept, strict=True):
         every = -(-len(ticks) // 6)
         axis.set_ticks(range(0, len(ticks), every), _tick_labels(ticks[::every].tolist()))
-        axis.set_label_text(plain(sweeps.heading(key)))
+        axis.set_label_text(_axis_name(name, first))
     axes.set_title(title)
 
 
 def _tick_labels(ticks: list[float | str]) -> list[str]:
     """In three digits, unless it takes more to tell them apart."""
-    short = [f"{tick:.3g}" if isinstance(tick, float) else str(tick) for tick in ticks]
-    return short if len(set(short)) == len(short) else list(map(brief, ticks))
+    short = [f"{tick:.3g}" if isinstance(tick, float) else plain(str(tick), 8) for tick in ticks]
+    return short if len(set(short)) == len(short) else [plain(brief(tick)) for tick in ticks]
 
 
 def fit(points: list[PointResult]) -> Plot | None:
-    if not (fits := sweeps.holdouts(thinned(sweeps.series(points)))):
+    if not (fits := sweeps.holdouts(sweeps.spread(sweeps.series(points), MOST_SERIES))):
         return None
 
     def worst(models: list[Holdout]) -> str:
@@ -232,8 +281,8 @@ def fit(points: list[PointResult]) -> Plot | None:
 
     baselines = [each.baseline for each in fits]
     caption = (
-        "Solid lines are the model of eq. 27, fitted to the total input capacity at the filled "
-        "points; dotted lines are eq. 26, without the inflation. At the open points, which the fit "
+        "The model of eq. 27 is fitted to the total input capacity at the filled points, and "
+        "eq. 26 is the same without its inflation. At the open points, which the fit "
         f"has not seen, the linear and cubic capacities are off by at most {worst(fits)}, against "
         f"{worst(baselines)} for eq. 26. The last panel is 1 if the variance is right too."
     )
@@ -244,30 +293,32 @@ def fit(points: list[PointResult]) -> Plot | None:
 def _capacity(fits: list[Holdout], degree: int, axes: Axes) -> None:
     for each, colour in zip(fits, shades(len(fits)), strict=True):
         x, (values, intervals) = each.series.x, each.measured(degree)
-        markers(axes, x[USED], values[USED], intervals[USED], colour)
+        label = plain(each.series.label) or "measured"
+        markers(axes, x[USED], values[USED], intervals[USED], colour, label=label)
         markers(axes, x[LEFT_OUT], values[LEFT_OUT], intervals[LEFT_OUT], colour, mfc="white")
+        key(axes, "o", "left out of the fit", mfc="white")
+        style, look, meaning = "--", {}, "fit of eq. 27"
+        if not follows(each.predicted(degree, x), values, intervals):
+            style, look, meaning = "-.", FAINT, "fit of eq. 27, misses the data"
         t = dense(x)
-        axes.plot(t, each.predicted(degree, t), color=colour)
+        axes.plot(t, each.predicted(degree, t), style, color=colour, **look)
+        key(axes, style, meaning, **look)
         axes.plot(t, each.baseline.predicted(degree, t), ":", color=colour, linewidth=1)
-    if degree == 1:
-        axes.plot([], [], "-o", color=INK, label="eq. 27, fitted")
-        axes.plot([], [], "o", color=INK, mfc="white", label="left out")
-        axes.plot([], [], ":", color=INK, label="eq. 26")
-        axes.legend(loc="lower left")
+    key(axes, ":", "eq. 26, no inflation", linewidth=1)
     axes.set_ylabel(f"{DEGREES[degree]} capacity")
     axes.set_ylim(bottom=0)
-    sweep_axis(axes, TEMPERATURE, fits[0].series.x)
+    sweep_axis(axes, [each.series for each in fits])
 
 
 def _variance(fits: list[Holdout], axes: Axes) -> None:
     for each, colour in zip(fits, shades(len(fits)), strict=True):
-        label = plain(each.series.label) or "this circuit"
-        axes.plot(each.series.x, each.variance_ratio, "-o", color=colour, label=label)
+        label = plain(each.series.label) or "measured"
+        axes.plot(each.series.x, each.variance_ratio, "o", color=colour, label=label)
     axes.axhline(1, color=INK, linewidth=0.8)
+    key(axes, "-", "if eq. 27 held", linewidth=0.8)
     axes.set_ylabel("variance, measured / eq. 27")
     axes.set_ylim(bottom=0)
-    axes.legend(loc="lower left")
-    sweep_axis(axes, TEMPERATURE, fits[0].series.x)
+    sweep_axis(axes, [each.series for each in fits])
 
 
 FIGURES = {"sweep": sweep, "maps": maps, "fit": fit}

@@ -1,71 +1,258 @@
-"""Results as tables of text: for the terminal, and for the page."""
+"""Results in tables and sentences, as the terminal, the page, LaTeX and Markdown all show them."""
 
-import shutil
-import sys
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
+from innocap.analysis import sweep
+from innocap.analysis.findings import Finding
 from innocap.analysis.result import BREAKDOWNS, FIELDS, PointResult, Share
+from innocap.analysis.scores import Score
 from innocap.analysis.trials import Origin
-from innocap.capacity.intervals import decimals, quote
+from innocap.capacity.intervals import Interval, decimals, quote
 from innocap.config.units import brief
+from innocap.store import without_paths
 
-Cells: TypeAlias = dict[str, str]
-
+ANSWER = ("c_ip", "c_i", "rank", "theory_c_ip")
+"""The fields of the first table. The others are in the second."""
+POWER = re.compile(r"degree_(?!1$)\d+")
+"""The shares that make up the nonlinear one. They have a table if any of them holds capacity."""
+SCORES = {
+    "Scores": {"nmse": "NMSE", "baseline": "linear baseline"},
+    "Error rates": {"error_rate": "error rate", "baseline_error_rate": "linear baseline"},
+    "Innovation in the NMSE": {"noise_part": "from innovation", "noise_free": "averaging limit"},
+}
+"""The headings of a score's fields, by the title of their table."""
 DELAYS = 12
 """Of a single trial's linear memory, so many are shown."""
-WIDTH = 160
-"""Of a file or a pipe."""
+LISTED = 12
+"""Files, channels, points or swept values that are named before the rest are counted."""
 
 
-def text(runs: Sequence[Origin], points: Sequence[PointResult]) -> str:
-    """All the points in one set of tables, and then what was found wrong."""
-    names = run_names(runs)
-    rows = [(_label(point, names[point.origin]), point) for point in points]
-    lines = _table("Capacity split, with 95 % intervals", [(at, split_cells(p)) for at, p in rows])
-    for title, shares in BREAKDOWNS.items():
-        lines += _table(title, [(at, cells) for at, p in rows if (cells := _cells(shares(p)))])
-    if len(points) == 1:
-        lines += _table("Linear memory", _memory(points[0]))
-    lines += [*unfinished(runs), *_remarks(rows)]
-    # Names come from users' files, and no control character in one may steer the terminal.
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in "\n".join(lines))
+@dataclass(frozen=True)
+class Estimate:
+    """A cell with a 95 % interval."""
+
+    value: float
+    interval: Interval
+
+    def __str__(self) -> str:
+        return quote(self.value, self.interval)
 
 
-def run_names(runs: Sequence[Origin]) -> dict[Origin, str]:
-    """As little of each run's path as tells them apart; nothing for a single run."""
-    if len(runs) == 1:
-        return {runs[0]: ""}
-    distinct = len({run.name for run in runs}) == len(runs)
-    return {run: run.name if distinct else str(run) for run in runs}
+Cells: TypeAlias = dict[str, str | Estimate]
+"""By heading."""
 
 
-def unfinished(runs: Sequence[Origin]) -> list[str]:
-    return [
-        f"{name or 'The run'} is unfinished: {run.committed:,} of {run.header.planned:,} planned "
-        "trials are stored."
-        for run, name in run_names(runs).items()
-        if run.committed < run.header.planned
-    ]
+@dataclass(frozen=True)
+class Row:
+    number: int
+    """Of its point."""
+    label: Cells
+    cells: Cells
 
 
-def split_cells(point: PointResult) -> Cells:
-    """A point's row of the main table, by heading."""
+@dataclass(frozen=True)
+class Table:
+    title: str
+    rows: list[Row]
+    note: str = ""
+
+    @property
+    def label_headings(self) -> list[str]:
+        return headings(row.label for row in self.rows)
+
+    @property
+    def headings(self) -> list[str]:
+        return headings(row.cells for row in self.rows)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What is said of some points, in whatever form."""
+
+    runs: Sequence[Origin]
+    points: Sequence[PointResult]
+
+    @cached_property
+    def numbers(self) -> dict[PointResult, int]:
+        """A point is numbered as in its run; among several runs, by its place in `points`."""
+        return {p: place if self.runs[1:] else p.index for place, p in enumerate(self.points)}
+
+    @cached_property
+    def labels(self) -> dict[PointResult, sweep.Label]:
+        return sweep.labels(self.points)
+
+    @cached_property
+    def names(self) -> dict[Origin, str]:
+        return sweep.run_names(self.runs)
+
+    def place(self, point: PointResult) -> str:
+        """Such as "amplitude = 0.1 V, T = 2"."""
+        return sweep.place(self.labels[point]) or f"point {self.numbers[point]}"
+
+    def tables(self, points: Sequence[PointResult] | None = None) -> list[Table]:
+        """The answer first, for all the points or for some."""
+        points = self.points if points is None else points
+
+        def table(title: str, cells: Iterable[Cells], note: str = "") -> Table:
+            filled = [(point, each) for point, each in zip(points, cells, strict=True) if each]
+            rows = [Row(self.numbers[p], label_cells(self.labels[p]), each) for p, each in filled]
+            return Table(title, rows, note)
+
+        title = "Capacity split" if any(point.split for point in points) else "Input capacity"
+        tables = [
+            table(title, map(_answer, points), _what_to_quote(points)),
+            table("Trials and bench", map(_conditions, points)),
+        ]
+        for title, shares in BREAKDOWNS.items():
+            shown = [[share for share in shares(point) if share.shown] for point in points]
+            powers = [[share for share in each if POWER.fullmatch(share.name)] for each in shown]
+            rest = [[s for s in each if not POWER.fullmatch(s.name)] for each in shown]
+            tables.append(table(title, map(_cells, rest)))
+            if any(share.interval[0] > 0 for each in powers for share in each):
+                tables.append(table("The nonlinear part by degree", map(_cells, powers)))
+        if len(points) == 1:
+            tables.append(table("Linear memory", map(_memory, points)))
+        return [table for table in tables if table.rows]
+
+    def differences(self) -> dict[str, str]:
+        """For each run by name, the settings that it does not sweep and in which runs differ."""
+        own = {
+            self.names[point.origin]: {k: v for k, v in label.items() if k not in point.coords}
+            for point, label in sweep.settings_apart(self.points).items()
+        }
+        return {
+            name: ", ".join(f"{key} = {brief(value)}" for key, value in settings.items())
+            for name, settings in own.items()
+            if settings
+        }
+
+    def unfinished(self) -> list[str]:
+        return [
+            f"{name if self.runs[1:] else 'The run'} is unfinished: {run.committed:,} of "
+            f"{run.header.planned:,} planned trials are stored."
+            for run, name in self.names.items()
+            if run.committed < run.header.planned
+        ]
+
+    def findings(self) -> dict[str, list[tuple[PointResult, Finding]]]:
+        """By code, the largest first."""
+        found = defaultdict(list)
+        for point in self.points:
+            for finding in point.findings:
+                message = without_paths(finding.message)
+                found[finding.code].append((point, replace(finding, message=message)))
+        return {code: sorted(each, key=lambda pair: -pair[1].size) for code, each in found.items()}
+
+    @property
+    def clean(self) -> bool:
+        """Whether every point was examined, and nothing was found."""
+        return bool(self.points) and all(p.diagnosis and not p.findings for p in self.points)
+
+    def notes(self) -> list[str]:
+        """One that several points share is given once."""
+        places = defaultdict(list)
+        for point in self.points:
+            for note in dict.fromkeys(without_paths(point.notes)):
+                places[note].append(self.place(point))
+        return [
+            note if len(where) == len(self.points) else f"{note} (at {listed(where, '; ')})"
+            for note, where in places.items()
+        ]
+
+    def remarks(self) -> list[str]:
+        """All that goes with the tables, as lines of text. An indented one continues the last."""
+        lines = [f"{name} has {settings}." for name, settings in self.differences().items()]
+        lines += self.unfinished()
+        for code, found in self.findings().items():
+            for point, finding in found[:LISTED]:
+                where = f"at {self.place(point)}: " if self.points[1:] else ""
+                lines.append(f"[{code}] {where}{finding.message}")
+            if more := found[LISTED:]:
+                lines.append(f"  and at {len(more):,} more of the points")
+            lines.append(f"  remedy: {found[0][1].remedy}")
+        lines += [f"note: {note}" for note in self.notes()]
+        return [*lines, "No findings."] if self.clean else lines
+
+
+def label_cells(label: sweep.Label) -> Cells:
+    return {sweep.heading(key): brief(value) for key, value in label.items()}
+
+
+def score_tables(scores: Sequence[tuple[Row, Score]]) -> list[Table]:
+    """Each score comes with the empty row of its point."""
+    if not scores:
+        return []
+    first = scores[0][1]
+    averaged = f", for the mean of {first.mean_of:g} trials" if first.mean_of > 1 else ""
+    notes = {
+        "Scores": "The NMSE is the mean squared error on held-out steps, over the target's "
+        f"variance. The baseline is that of a linear fit to the last {first.history} symbols.",
+        "Innovation in the NMSE": "The averaging limit is the NMSE of the mean of endless trials, "
+        "where the data resolve it.",
+    }
+    tables = []
+    for title, fields in SCORES.items():
+        rows = []
+        for row, score in scores:
+            cells: Cells = {
+                heading: Estimate(value, getattr(score, f"{name}_interval"))
+                for name, heading in fields.items()
+                if (value := getattr(score, name)) is not None
+            }
+            if fields[next(iter(fields))] in cells:
+                rows.append(replace(row, cells={"task": score.task, **cells}))
+        tables.append(Table(title + averaged, rows, notes.get(title, "")))
+    return [table for table in tables if table.rows]
+
+
+def _what_to_quote(points: Sequence[PointResult]) -> str:
+    sentences = []
+    if any(point.split for point in points):
+        sentences.append("Quote C_ip, the part of the readout's rank that the input explains.")
+    if any(point.split and point.tasks for point in points):
+        sentences.append(
+            "The task total counts only the tasks tried, to show what C_ip is made of."
+        )
+    if any(point.tasks and not point.split for point in points):
+        sentences.append(
+            "With one trial of each input there is no C_ip: quote the task total, as a lower "
+            "bound on it."
+        )
+    return " ".join(sentences)
+
+
+def _answer(point: PointResult) -> Cells:
+    cells = _fields(point, ANSWER)
+    if point.tasks and not point.split:
+        return {"task total": Estimate(point.tasks.total, point.tasks.total_interval), **cells}
+    return cells
+
+
+def _conditions(point: PointResult) -> Cells:
     lacking = point.inputs * point.trials - point.total_trials
     size = f"{point.inputs} x {point.trials}" + (f" less {lacking}" if lacking else "")
-    cells = {}
+    cells: Cells = {"inputs x trials": size}
     for key, read in point.knobs.items():
         knob = key.partition(".")[2]
         unit = (point.origin.header.bench or {})["knobs"][knob]["unit"]
         cells[f"{knob} read"] = f"{read:g} {unit}".rstrip()
-    cells["inputs x trials"] = size
-    for name, column in FIELDS.items():
+    return cells | _fields(point, [name for name in FIELDS if name not in ANSWER])
+
+
+def _fields(point: PointResult, names: Iterable[str]) -> Cells:
+    cells: Cells = {}
+    for name in names:
+        column = FIELDS[name]
         value, interval = getattr(point, name), getattr(point, f"{name}_interval", None)
         if not column.heading or value is None or not column.when(point):
             continue
         if interval:
-            cells[column.heading] = quote(value, interval)
+            cells[column.heading] = Estimate(value, interval)
         elif column.form:
             cells[column.heading] = format(value, column.form)
         elif point.c_ip_interval:
@@ -74,58 +261,18 @@ def split_cells(point: PointResult) -> Cells:
 
 
 def _cells(shares: list[Share]) -> Cells:
-    return {share.heading: quote(share.value, share.interval) for share in shares if share.shown}
+    return {share.heading: Estimate(share.value, share.interval) for share in shares}
 
 
-def _label(point: PointResult, run: str) -> Cells:
-    swept = {key: brief(value) for key, value in point.coords.items()}
-    return {"run": run} | swept if run else swept
-
-
-def _memory(point: PointResult) -> list[tuple[Cells, Cells]]:
+def _memory(point: PointResult) -> Cells:
     """Shown for single trials, where it takes the place of the split."""
     if point.split or not point.tasks or 1 not in point.tasks.tasks:
-        return []
+        return {}
     delays = zip(range(DELAYS), point.tasks.memory(), point.tasks.memory_interval(), strict=False)
-    return [({"delay": str(lag)}, {"capacity": quote(value, ends)}) for lag, value, ends in delays]
+    return {f"delay {lag}": Estimate(value, tuple(ends)) for lag, value, ends in delays}
 
 
-def _remarks(points: list[tuple[Cells, PointResult]]) -> Iterable[str]:
-    """Findings and notes. One that several points share is given once."""
-    places = defaultdict(list)
-    for label, point in points:
-        found = [f"[{f.code}] {f.message}\n  remedy: {f.remedy}" for f in point.findings]
-        for remark in found + [f"note: {note}" for note in point.notes]:
-            places[remark].append(", ".join(f"{key} = {value}" for key, value in label.items()))
-    for remark, where in places.items():
-        yield remark if len(where) == len(points) else f"{remark}\n  at {'; '.join(where)}"
-    if points and all(point.diagnosis and not point.findings for _, point in points):
-        yield "No findings."
-
-
-def _table(title: str, rows: list[tuple[Cells, Cells]]) -> list[str]:
-    """Rows of (label, cells). Columns that do not fit go on below, so no digit is ever cut."""
-    if not rows:
-        return []
-    labels, columns = _columns([label for label, _ in rows]), _columns([row for _, row in rows])
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else WIDTH
-    parts = [[*labels, columns[0]]]
-    for column in columns[1:]:
-        if sum(len(each[0]) + 2 for each in parts[-1]) + len(column[0]) > width:
-            parts.append(labels.copy())
-        parts[-1].append(column)
-    blocks = ["\n".join(map("  ".join, zip(*part, strict=True))) + "\n" for part in parts]
-    return [title, *blocks]
-
-
-def _columns(rows: list[Cells]) -> list[list[str]]:
-    """Each column as its heading and its cells, padded to one width."""
-    columns = [[key, *(row.get(key, "-") for row in rows)] for key in headings(rows)]
-    widths = [max(map(len, column)) for column in columns]
-    return [[c.rjust(w) for c in column] for column, w in zip(columns, widths, strict=True)]
-
-
-def headings(rows: list[Cells]) -> list[str]:
+def headings(rows: Iterable[Cells]) -> list[str]:
     """Those of all rows, each just after the one that it follows in its own row."""
     keys: list[str] = []
     for row in rows:
@@ -135,3 +282,16 @@ def headings(rows: list[Cells]) -> list[str]:
                 keys.insert(place, key)
             place = keys.index(key) + 1
     return keys
+
+
+def listed(names: Iterable[str], between: str = ", ") -> str:
+    """The first few, and then a count of the rest."""
+    names = list(names)
+    if len(names) <= LISTED + 2:
+        return between.join(names)
+    return f"{between.join(names[:LISTED])} and {len(names) - LISTED:,} more, up to {names[-1]}"
+
+
+def printable(text: str) -> str:
+    """Names come from users' files, and no control character in one may reach a reader."""
+    return "".join(c if c.isprintable() else "?" for c in text)

@@ -1,0 +1,139 @@
+"""Results as text for a terminal. No line is wider than it, and no digit is ever cut."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from rich.cells import cell_len
+
+from innocap.analysis.scores import Score
+from innocap.analysis.sweep import RUN
+from innocap.capacity.intervals import decimals
+from innocap.report.tables import (
+    Cells,
+    Estimate,
+    Row,
+    Table,
+    headings,
+    label_cells,
+    printable,
+    score_tables,
+)
+from innocap.store import without_paths
+
+WIDTH = 80
+"""Of a file or a pipe."""
+_SPELT = str.maketrans(
+    {
+        "\N{GREEK SMALL LETTER BETA}": "beta",
+        "\N{GREEK CAPITAL LETTER OMEGA}": "ohm",
+        "\N{SUPERSCRIPT MINUS}": "^-",
+        "\N{SUPERSCRIPT TWO}": "2",
+        "\N{SQUARE ROOT}": "rt",
+    }
+)
+"""The toolkit's own symbols, which a pipe on Windows cannot carry."""
+
+
+def text(tables: list[Table], remarks: Iterable[str]) -> str:
+    """The tables, of which the first is the answer, and then the remarks."""
+    width = max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else WIDTH
+    if tables and tables[0].rows[1:] and not _fits(_grid(tables[0].rows), width):
+        tables = _numbered(tables)
+    blocks = [_block(table, not place, width) for place, table in enumerate(tables)]
+    blocks.append([line for remark in remarks for line in _wrapped(remark, width)])
+    return "\n\n".join("\n".join(lines) for lines in blocks if lines)
+
+
+def scores_text(scores: Sequence[Score]) -> str:
+    """What `innocap score` prints."""
+    points = {(score.run, score.point): score.coords for score in scores}
+    several_runs = len({run for run, _ in points}) > 1
+    rows = {}
+    for number, ((run, index), coords) in enumerate(points.items()):
+        label = {RUN: without_paths(run), **coords} if several_runs else coords
+        rows[run, index] = Row(number if several_runs else index, label_cells(label), {})
+    tables = score_tables([(rows[score.run, score.point], score) for score in scores])
+    notes = dict.fromkeys(f"note: {note}" for score in scores for note in score.notes)
+    return text(tables, notes)
+
+
+def _numbered(tables: list[Table]) -> list[Table]:
+    """Labels that crowd out the answer stand once, in a table of their own."""
+    rows = {row.number: Row(row.number, {}, row.label) for table in tables for row in table.rows}
+    if not any(row.cells for row in rows.values()):
+        return tables
+    return [
+        replace(table, rows=[replace(row, label={"point": str(row.number)}) for row in table.rows])
+        for table in [tables[0], Table("Points", list(rows.values())), *tables[1:]]
+    ]
+
+
+def _block(table: Table, first: bool, width: int) -> list[str]:
+    """A table in the first of its layouts that fits."""
+    title, rows = f"{table.title}, with 95 % intervals" if first else table.title, table.rows
+    if len(rows) > 1 and all(row.cells == rows[0].cells for row in rows) and not first:
+        title, rows = f"{title}, at each point", [replace(rows[0], label={})]
+    if len(rows) == 1:
+        lines = _list(rows[0], width)
+    elif not _fits(lines := _grid(rows), width):
+        lines = _grid([replace(row, cells=_rounded(row.cells)) for row in rows])
+    if not _fits(lines, width):
+        lines = [line for row in rows for line in _list(row, width)]
+    return [*_wrapped(title, width), *lines, *_wrapped(table.note, width)]
+
+
+def _rounded(cells: Cells) -> Cells:
+    """Bare values, and once for them all the furthest that any interval reaches."""
+    estimates = [cell for cell in cells.values() if isinstance(cell, Estimate)]
+    if not estimates:
+        return cells
+    reach = max(abs(end - each.value) for each in estimates for end in each.interval)
+    places = decimals((-reach, reach))
+    bare = {
+        heading: f"{cell.value:z.{places}f}" if isinstance(cell, Estimate) else cell
+        for heading, cell in cells.items()
+    }
+    return {**bare, "95 % within": f"+-{reach:.{places}f}"}
+
+
+def _grid(rows: list[Row]) -> list[str]:
+    """A line for each row, under headings that take two lines where they are long."""
+    columns = []
+    for part in [row.label for row in rows], [row.cells for row in rows]:
+        for heading in headings(part):
+            cells = [_shown(row.get(heading, "-")) for row in part]
+            words = _shown(heading).split() or [""]
+            width = max(map(cell_len, [*cells, *words]))
+            while len(textwrap.wrap(" ".join(words), width)) > 2:
+                width += 1
+            columns.append((width, textwrap.wrap(" ".join(words), width) + cells))
+    height = max(len(lines) for _, lines in columns)
+    padded = [
+        [" " * (width - cell_len(line)) + line for line in [""] * (height - len(lines)) + lines]
+        for width, lines in columns
+    ]
+    return [("  " + "  ".join(line)).rstrip() for line in zip(*padded, strict=True)]
+
+
+def _list(row: Row, width: int) -> list[str]:
+    """A line for each cell."""
+    label = ", ".join(f"{heading} = {cell}" for heading, cell in row.label.items())
+    longest = min(max((len(_shown(heading)) for heading in row.cells), default=0), width // 2)
+    pairs = (f"  {_shown(heading):{longest}}  {cell}" for heading, cell in row.cells.items())
+    return [line for each in (label, *pairs) for line in _wrapped(each, width)]
+
+
+def _wrapped(line: str, width: int) -> list[str]:
+    indent = "    " if line.startswith(" ") else "  " if line.startswith(("[", "note:")) else ""
+    return textwrap.wrap(_shown(line), width, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def _fits(lines: Iterable[str], width: int) -> bool:
+    return all(cell_len(line) <= width for line in lines)
+
+
+def _shown(cell: object) -> str:
+    return printable(str(cell)).translate(_SPELT)
