@@ -8,6 +8,7 @@ import innocap
 from innocap import InnocapError
 from innocap.acquisition import plan
 from innocap.acquisition.check import check
+from innocap.acquisition.experiment import Experiment
 from innocap.acquisition.measurement import rehearse
 from innocap.api import load
 from innocap.bench import served
@@ -76,7 +77,7 @@ def test_what_fixed_rates_cannot_play_is_refused_with_a_symbol_time_that_they_ca
 @pytest.mark.parametrize("symbols", [1858, 2000, 3858])
 def test_trials_that_share_an_upload_meet_hum_at_other_phases(symbols):
     files = load("rlc-quick", "sim-rlc-direct", {"symbols": symbols})
-    (point,) = plan.make_plans(*files, DirectRig.limits)
+    (point,) = plan.plan_points(Experiment.of(*files), DirectRig.limits)
     for mains in (50, 60):
         assert 0.15 < point.frame.samples / point.rate * mains % 1 < 0.85
 

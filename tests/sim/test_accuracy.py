@@ -7,7 +7,8 @@ import pytest
 from scipy.constants import Boltzmann
 
 import innocap
-from innocap.acquisition.plan import make_plans
+from innocap.acquisition import experiment
+from innocap.acquisition.plan import plan_points
 from innocap.bench import Bench, load_bench
 from innocap.protocol import load_protocol
 from innocap.signals.readout import readouts
@@ -28,7 +29,7 @@ class Experiment:
         self.bench = bench.changed(FLAWLESS)
         size = {"symbols": symbols, "inputs": 1, "trials": 2, "washout": 10}
         self.protocol = load_protocol(PROTOCOLS[circuit], size).at({})
-        (plan,) = make_plans(self.protocol, bench, DirectRig.limits)
+        (plan,) = plan_points(experiment.Experiment.of(self.protocol, bench), DirectRig.limits)
         stimulus = plan.stimulus
         bodies = [stimulus.body(Record("trial", repeat=repeat)) for repeat in range(2)]
         source = np.hstack([*bodies, np.zeros((2, stimulus.samples_per_symbol))])

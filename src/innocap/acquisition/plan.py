@@ -98,11 +98,11 @@ class Plan:
         most = max(self.protocol.inputs, self.protocol.stop.max_inputs)
         return most if from_file is None else min(most, len(from_file))
 
-    def visits(self, inputs: int | None = None) -> Counter[int]:
-        """How many times the loop takes how many records in a row, to reach so many inputs."""
+    def visits(self) -> Counter[int]:
+        """How many times the loop takes how many records in a row."""
         protocol = self.protocol
         at_first = 1 if protocol.interleave else protocol.inputs
-        visits = Counter({protocol.trials_per_input: (inputs or protocol.inputs) - at_first})
+        visits = Counter({protocol.trials_per_input: protocol.inputs - at_first})
         return visits + Counter([self.trials(at_first) + len(_controls(protocol))])
 
     @property
@@ -110,10 +110,6 @@ class Plan:
         """What the rig will be asked for, but for the ranges."""
         samples, peaks = self.frame.samples, self.peaks.at_outputs(self.bench)
         return Request(self.rate, self.batch * samples, samples, peaks, ranges=())
-
-    @property
-    def disk(self) -> int:
-        return self.stored_bytes(self.protocol.inputs)
 
     def stored_bytes(self, inputs: int) -> int:
         """Of so many inputs, before compression, with 16-bit codes."""
@@ -154,16 +150,6 @@ def sweep_peaks(plans: list[Plan]) -> Peaks:
     """The peaks for which the instruments are set, so that no gain changes along a sweep."""
     each = [plan.peaks for plan in plans]
     return Peaks(max(peaks.drive for peaks in each), max(peaks.noise for peaks in each))
-
-
-def coordinates(protocol: Protocol, bench: Bench) -> list[dict[str, Any]]:
-    return [coords for coords, _ in Experiment.of(protocol, bench).points]
-
-
-def make_plans(
-    protocol: Protocol, bench: Bench, limits: Limits, begun: Sequence[Sampling] = ()
-) -> list[Plan]:
-    return plan_points(Experiment.of(protocol, bench), limits, begun)
 
 
 def plan_points(
