@@ -10,6 +10,7 @@ from innocap.acquisition.playback import Body
 from innocap.acquisition.safety import Peaks
 from innocap.errors import InputError
 from innocap.protocol import Protocol
+from innocap.signals.equalisation import message, received
 from innocap.signals.fir import Array
 from innocap.signals.waveform import (
     GAUSSIAN_PEAK,
@@ -97,7 +98,7 @@ class Stimulus:
     def _largest_symbol(self) -> float:
         if self.from_file is not None:
             return float(np.abs(self.from_file).max())
-        return GAUSSIAN_PEAK if self.protocol.drive.law == "gaussian" else 1.0
+        return GAUSSIAN_PEAK if self.protocol.drive.law in ("gaussian", "channel") else 1.0
 
     @property
     def peaks(self) -> Peaks:
@@ -118,11 +119,18 @@ class Stimulus:
         return self._drawn(input)[self.skipped :]
 
     def _drawn(self, input: int) -> Array:
-        count = self.skipped + self.protocol.symbols
         streams = [self._rng(_SYMBOLS, input)]
         streams += [self._rng(_SYMBOLS, input, drive) for drive in range(1, self.drives)]
-        columns = [random_symbols(rng, self.protocol.drive.law, count) for rng in streams]
+        columns = [self._column(rng, input) for rng in streams]
         return np.column_stack(columns) if self.drives > 1 else columns[0]
+
+    def _column(self, rng: np.random.Generator, input: int) -> Array:
+        """One drive's symbols. On a channel, each drive hears one message with noise of its own."""
+        drive, count = self.protocol.drive, self.protocol.symbols
+        if drive.law != "channel":
+            return random_symbols(rng, drive.law, self.skipped + count)
+        heard = received(message(self.protocol.seed, input, count), drive.snr, rng)
+        return _from_step(-self.skipped, heard)
 
     def _with_washout(self, input: int) -> Array:
         """An input led in by its own last symbols, so that the store holds all that is played."""

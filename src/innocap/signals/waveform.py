@@ -39,4 +39,4 @@ def symbol_shape(
     carrier = np.cos(
         2 * np.pi * cycles * (np.arange(samples_per_symbol) + 0.5) / samples_per_symbol
     )
-    return carrier * np.repeat(mask, samples_per_symbol // len(mask))
+    return np.asarray(carrier * np.repeat(mask, samples_per_symbol // len(mask)))

@@ -168,10 +168,10 @@ def bench_model(
     `taps` and `cutoff` replace the protocol's, and `channels` picks places in digitiser.readout.
     Temperatures are the protocol's; the noise is scaled by the gain that `innocap tune` measured.
     A nonlinear circuit is taken for a small signal, unless `exact_only`. There is no closed form,
-    and the result is None, when the bench describes no circuit or the symbols come from a file.
+    and the result is None, when the bench describes no circuit or the symbols may be dependent.
     """
     network, drive = bench.network, protocol.drive
-    if bench.circuit is None or drive.file:
+    if bench.circuit is None or drive.file or drive.law not in _SYMBOL_VARIANCE:
         return None
     circuit = bench.circuit.linear(network.source_resistance)
     if circuit is None or (exact_only and not circuit.exact):
