@@ -11,6 +11,7 @@ from innocap.signals.demodulation import lowpass_taps, stop_edge
 from innocap.signals.filters import STOP_RATIO, lowpass_span
 from innocap.signals.fir import Array, fir_at, working_type
 from innocap.signals.interpolation import resample
+from innocap.signals.leakage import remove_leak
 
 _TIMING_STEPS = 16384
 """The low-pass is placed to one part in this many of its length. The carrier's phase is exact."""
@@ -58,6 +59,7 @@ def readouts(
     carrier: float | None = None,
     cutoff: float | None = None,
     whole_band: bool = False,
+    symbols: Array | None = None,
 ) -> Array:
     """(steps, features) from (channels, samples) codes, ordered by channel, tap, then I and Q.
 
@@ -65,7 +67,8 @@ def readouts(
     where the carrier's phase is 0. `ratio` is how many samples really pass per nominal one, and
     `skews` are the seconds by which each channel is sampled late. With a carrier the features
     are the envelope of eq. 23 (`cutoff` defaults to a quarter of it); without, the voltage, for
-    which `whole_band` is as in `resample`.
+    which `whole_band` is as in `resample`. Given the steps' `symbols`, it is also kept free of the
+    neighbouring ones, which interpolation lets in.
     """
     clock = rate * ratio
     step = symbol_time * clock / taps
@@ -73,28 +76,25 @@ def readouts(
         raise InputError(
             f"{steps} symbols from sample {start:.1f} do not fit a record of {codes.shape[1]}"
         )
-    columns = []
-    for channel, row in enumerate(codes):
-        polynomial = scaling[channel] if len(scaling) else ()
-        origin = start - (skews[channel] * clock if skews else 0.0)
-        if carrier:
-            cutoff = cutoff or default_cutoff(carrier)
-            check_filter(rate, carrier, cutoff)
-            phases = math.ceil(_TIMING_STEPS / (lowpass_span(cutoff) * rate))
-            envelope = np.empty(steps * taps, np.result_type(working_type(row), 1j))
-            fir_at(
-                row,
-                lowpass_taps(rate, cutoff, None, phases),
-                origin + step,
-                step,
-                envelope,
-                scaling=polynomial,
-                turn=carrier / clock,
-                origin=origin,
-            )
-            values = envelope.view(working_type(row))
-        else:
-            volts = to_volts(row, polynomial) if len(polynomial) else row
-            values = resample(volts, origin + step, step, steps * taps, whole_band)
-        columns.append(values.reshape(steps, -1))
-    return np.concatenate(columns, axis=1)
+    origins = [start - skew * clock for skew in skews or [0.0] * len(codes)]
+    polynomials = scaling if len(scaling) else [()] * len(codes)
+    channels = list(zip(codes, polynomials, origins, strict=True))
+    if not carrier:
+        volts = [to_volts(row, terms) if len(terms) else row for row, terms, _ in channels]
+        columns = [
+            resample(row, origin + step, step, steps * taps, whole_band).reshape(steps, taps)
+            for row, origin in zip(volts, origins, strict=True)
+        ]
+        x = np.stack(columns, axis=1)
+        if symbols is not None:
+            remove_leak(x, volts, origins, step * taps, symbols)
+        return x.reshape(steps, -1)
+    cutoff = cutoff or default_cutoff(carrier)
+    check_filter(rate, carrier, cutoff)
+    phases = math.ceil(_TIMING_STEPS / (lowpass_span(cutoff) * rate))
+    kernel, real = lowpass_taps(rate, cutoff, None, phases), working_type(codes)
+    envelopes = np.empty((len(codes), steps * taps), np.result_type(real, 1j))
+    for (row, terms, origin), out in zip(channels, envelopes, strict=True):
+        turn = carrier / clock
+        fir_at(row, kernel, origin + step, step, out, scaling=terms, turn=turn, origin=origin)
+    return np.hstack(list(envelopes.view(real).reshape(len(codes), steps, -1)))
