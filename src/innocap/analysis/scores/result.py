@@ -105,11 +105,11 @@ class Score:
 
     @property
     def nmse(self) -> float:
-        return self._quantity().value
+        return self._error.value
 
     @property
     def nmse_interval(self) -> Interval:
-        return _interval(self._quantity(), foretold=self.mean_of > self.trials)
+        return _interval(self._error, foretold=self.mean_of > self.trials)
 
     @property
     def noise_part(self) -> float | None:
@@ -162,17 +162,25 @@ class Score:
 
     def _quantity(self) -> Quantity:
         """The NMSE with the parts of its error, for a comparison."""
-        return self._share(self._fit.errors, self._fit.pessimism[self._column])
+        return self._error
 
-    @property
+    @cached_property
+    def _error(self) -> Quantity:
+        own, column = self._share(self._fit.errors), self._column
+        excess = float(self._fit.excess[column] / self._sums.variation[:, column].sum())
+        # The excess is itself a chi-square, whose scatter the blocks show only in part.
+        half = math.hypot(own.half, 4 * excess / math.sqrt(self._fit.freedom[column]))
+        return replace(own, half=half, bias=excess)
+
+    @cached_property
     def _noise(self) -> Quantity:
-        return self._share(self._fit.noise, 0.0)
+        return self._share(self._fit.noise)
 
     @cached_property
     def _limit(self) -> "Score | None":
         return self.averaged(math.inf) if self._sums.resolves(math.inf) else None
 
-    def _share(self, sums: Array, bias: float) -> Quantity:
+    def _share(self, sums: Array) -> Quantity:
         """Of the target's variance, from (blocks, targets) sums."""
         own, variation = sums[:, self._column], self._sums.variation[:, self._column]
         total = variation.sum()
@@ -186,7 +194,6 @@ class Score:
             influence=influence,
             edges=np.linspace(0, self.blocks.size, BLOCKS + 1),
             trials=(below, above),
-            bias=float(bias / total),
         )
 
     def _summary(self) -> str:

@@ -10,8 +10,8 @@ from scipy import special
 
 from innocap.analysis.scores.blocks import BLOCKS, Piece
 from innocap.capacity.arrays import Array, Samples, whitener
-from innocap.capacity.intervals import STANDS_OUT, Part
-from innocap.capacity.moments import centred, gram, spread
+from innocap.capacity.intervals import STANDS_OUT, Part, student
+from innocap.capacity.moments import CACHE, centred, gram, spread
 from innocap.capacity.split import FORETOLD_LOAD
 from innocap.errors import InputError
 
@@ -24,8 +24,10 @@ ROUNDING = 1e-15
 """Of a sum of products, relative to its terms."""
 BATCH = 2**20
 """Values of trials that are worked on together."""
-STRETCHES, MOST_OFFSETS = 8, 256
-"""The parts of a trial whose means show its offset, and the trials for which they are kept."""
+STRETCHES = 8
+"""The parts of a trial. What differs between whole trials is alike in all of them."""
+MOST_TRAITS, TRAIT_VALUES = 256, 2**22
+"""The trials whose traits are kept, and the values of those."""
 
 
 class RidgeSums:
@@ -45,15 +47,18 @@ class RidgeSums:
         """The part of `xx` that differs from trial to trial."""
         self.counts: list[int] = []
         """The trials of each input."""
-        self.offsets: list[Array] = []
-        """For the first trials, the (stretches, features) means of what is the trial's own."""
+        self.traits: list[Array] = []
+        """(stretches, features, 1 + targets) of the first trials, less their input's mean.
+
+        They are means of x times 1 and times each target, and so show a trial's offset and gain.
+        """
         self.contrasts = 0
-        """The degrees of freedom of `offsets`."""
+        """The degrees of freedom of `traits`."""
         self._fits: dict[float, Regression] = {}
 
     def add(self, first: Samples, others: Iterator[Samples], z: Array, pieces: list[Piece]) -> None:
         """Take in the trials of one input, each (steps, features)."""
-        count, shift, scatter = self._repeats(first, others, pieces)
+        count, shift, scatter = self._repeats(first, others, z, pieces)
 
         def add_piece(place: int) -> None:
             block, steps = pieces[place]
@@ -71,14 +76,14 @@ class RidgeSums:
         self.counts.append(count)
 
     def _repeats(
-        self, first: Samples, others: Iterator[Samples], pieces: list[Piece]
+        self, first: Samples, others: Iterator[Samples], z: Array, pieces: list[Piece]
     ) -> tuple[int, Array, Array]:
         """The count of trials, their mean less the first, and each piece's squares about it."""
-        steps, features = first.shape
+        features = first.shape[1]
         count, total = 1, np.zeros(first.shape)
         scatter = np.zeros((len(pieces), features, features))
-        starts = np.arange(STRETCHES) * steps // STRETCHES
-        means = [np.zeros((STRETCHES, features))]
+        traits = [np.zeros((STRETCHES, features, 1 + z.shape[1]))]
+        room = min(MOST_TRAITS, TRAIT_VALUES // traits[0].size + 2) - len(self.traits)
         while batch := list(islice(others, max(BATCH // first.size, 1))):
             count += len(batch)
             apart = np.array(batch, np.float64)
@@ -86,10 +91,10 @@ class RidgeSums:
             total += apart.sum(axis=0)
             for place, (_, span) in enumerate(pieces):
                 scatter[place] += gram(apart[:, span].reshape(-1, features))
-            if len(self.offsets) + len(means) < MOST_OFFSETS and steps >= STRETCHES:
-                means += list(np.add.reduceat(apart, starts, axis=1) * (STRETCHES / steps))
-        if (kept := len(means)) > 1:
-            self.offsets += list((means - np.mean(means, axis=0)) * math.sqrt(kept / (kept - 1)))
+            if len(traits) < room and len(z) >= STRETCHES:
+                traits += list(_traits(apart[: room - len(traits)], z))
+        if (kept := len(traits)) > 1:
+            self.traits += list((traits - np.mean(traits, axis=0)) * math.sqrt(kept / (kept - 1)))
             self.contrasts += kept - 1
         if count > 1:
             total /= count
@@ -157,10 +162,12 @@ class Regression:
     """(blocks, targets): the sum of their squared errors there."""
     noise: Array
     """(blocks, targets): the part of `errors` that differs from trial to trial."""
-    pessimism: Array
-    """(targets,): how much of the errors' sum comes of fitting to fewer than all blocks."""
+    excess: Array
+    """(targets,): how much of the errors' sum comes of the weights' own errors."""
+    freedom: Array
+    """(targets,): how many of the weights the ridge leaves free."""
     unseen: Array
-    """(2, targets): how much less, and more, offsets of whole trials may add to that sum."""
+    """(2, targets): how much less, and more, traits of whole trials may add to that sum."""
 
 
 class _Ridges:
@@ -189,8 +196,9 @@ class _Ridges:
         # Weights so large that rounding could hide their error are charged for it.
         squares += np.eye(len(squares)) * ROUNDING * xx[-1, -1]
         wanted = 2 * lifted.T @ (xz - np.outer(xx[-1], self.level))
-        each = (self.pull / (self.values[:, None] + ridge) for ridge in RIDGES)
-        return np.array([np.einsum("ft,ft->t", w, squares @ w - wanted) for w in each])
+        some = np.array_split(RIDGES, min(len(RIDGES) * wanted.size // CACHE + 1, len(RIDGES)))
+        each = (self.pull / (self.values[:, None] + ridges[:, None, None]) for ridges in some)
+        return np.vstack([np.einsum("rft,rft->rt", w, squares @ w - wanted) for w in each])
 
 
 def _cross_validated(sums: RidgeSums, m: float) -> Regression:
@@ -215,35 +223,52 @@ def _cross_validated(sums: RidgeSums, m: float) -> Regression:
     errors = sums.zz + (held_out * (xx @ held_out - 2 * xz)).sum(axis=1)
     fitted = sums.zz.sum(axis=0) + (weights * (all_xx @ weights - 2 * all_xz)).sum(axis=0)
     # The best weights' error lies about midway between those on seen and on unseen steps.
-    excess = np.maximum(errors.sum(axis=0) - fitted, 0) / 2
+    excess = np.maximum(errors.sum(axis=0) - fitted, 0) / 2 + 100 * ROUNDING * sums.zz.sum(axis=0)
+    freedom = 1 + (whole.values[:, None] / (whole.values[:, None] + ridge)).sum(axis=0)
     noise = (held_out[:, :-1] * (sums.noise @ held_out[:, :-1])).sum(axis=1) / m
-    pessimism = excess if m > min(sums.counts) else excess * (FOLD + 2) / BLOCKS
-    pessimism += 100 * ROUNDING * sums.zz.sum(axis=0)
-    unseen = _unseen_offsets(sums, m, whole, ridge) * sums.steps.sum()
-    return Regression(ridge, weights, held_out, errors, noise, pessimism, unseen)
+    unseen = _unseen(sums, m, whole, ridge, noise.sum(axis=0))
+    return Regression(ridge, weights, held_out, errors, noise, excess, freedom, unseen)
 
 
-def _unseen_offsets(sums: RidgeSums, m: float, whole: _Ridges, ridge: Array) -> Array:
-    """(2, targets): how much less and more a new trial's offset may add to the squared error.
+def _traits(x: Array, z: Array) -> Array:
+    """(trials, stretches, features, 1 + targets), from x of (trials, steps, features)."""
+    steps = len(z) // STRETCHES * STRETCHES
+    probes = np.column_stack([np.ones(len(z)), (z - z.mean(axis=0)) / (z.std(axis=0) + 1e-300)])
+    parts = x[:, :steps].reshape(len(x), STRETCHES, -1, x.shape[2])
+    return np.asarray(parts.mT @ probes[:steps].reshape(*parts.shape[1:3], -1) / parts.shape[2])
 
-    Held-out blocks belong to the very trials that were fitted, whose offsets the weights have
-    learnt to cancel. So each offset is tried on the weights that a fit without it would have.
+
+def _unseen(sums: RidgeSums, m: float, whole: _Ridges, ridge: Array, noise: Array) -> Array:
+    """(2, targets): how much less and more the offsets and gains of new trials may add.
+
+    Held-out blocks belong to the very trials that were fitted, whose traits the weights have
+    learnt to cancel. So each trait is tried on the weights that a fit without it would have.
     """
     if not (dof := sums.contrasts):
         return np.zeros((2, len(ridge)))
-    trials, taken = sum(sums.counts), np.mean(sums.counts)
-    parts = np.array(sums.offsets) @ whole.basis
+    trials, steps = sum(sums.counts), sums.steps.sum()
     inverse = 1 / (whole.values[:, None] + ridge)
-    share = max(1 / m - 1 / taken, 0) / (trials - len(sums.counts))
-    leverage = np.minimum(share * parts.mean(axis=1) ** 2 @ inverse, 1 - 1e-9)
-    residuals = parts @ (whole.pull * inverse)
-    seen = residuals.mean(axis=1)
-    new = ((seen / (1 - leverage)) ** 2).mean(axis=0)
-    chance = residuals.var(axis=1, ddof=1).mean(axis=0) / STRETCHES
-    clear = new > chance * special.fdtri(dof, dof * (STRETCHES - 1), STANDS_OUT)
-    counted = (seen**2).mean(axis=0) * (1 / m - 1 / trials)
-    least, most = (new * (1 / m + 1 / trials) * dof / special.chdtri(dof, p) for p in (0.025, 0.95))
-    return np.asarray(np.maximum([counted - least, most - counted], 0) * clear)
+    explained = (whole.pull**2 * inverse).sum(axis=0) + 1e-300
+    traits = whole.basis.T @ np.array(sums.traits)
+    # A gain is seen through the target, but acts on all of its estimate.
+    gains = traits[..., 1:] * np.sqrt(sums.variation.sum(axis=0) / steps / explained)
+    weight = max(1 / m - len(sums.counts) / trials, 0) / (trials - len(sums.counts))
+    arms = []
+    for trait in traits[..., :1], gains:
+        leverage = np.minimum(weight * (trait.mean(axis=1) ** 2 * inverse).sum(axis=1), 1 - 1e-9)
+        residuals = (trait * (whole.pull * inverse)).sum(axis=2)
+        seen = residuals.mean(axis=1)
+        chance = residuals.var(axis=1, ddof=1).mean(axis=0) / STRETCHES
+        new = ((seen / (1 - leverage)) ** 2).mean(axis=0)
+        clear = new > chance * special.fdtri(dof, dof * (STRETCHES - 1), STANDS_OUT)
+        counted = (seen**2).mean(axis=0) * (1 / m - 1 / trials)
+        least, most = (
+            new * (1 / m + 1 / trials) * dof / special.chdtri(dof, p) for p in (0.025, 0.95)
+        )
+        arms.append(np.maximum([counted - least, most - counted], 0) * clear)
+    # The mean gain of these trials also sets the signal against the noise.
+    level = 2 * student(dof) * noise * np.sqrt(clear * new / explained / trials)
+    return np.asarray(np.hypot(steps * np.hypot(*arms), level))
 
 
 def _each(work: Callable[[int], None], count: int, values: int) -> None:

@@ -110,7 +110,7 @@ class Scorer:
                 fields |= {"baseline": linear.nmse, "baseline_interval": linear.nmse_interval}
             if unseen[column] and score._quantity().trials[1] > score._quantity().half:
                 notes.append(
-                    "whole trials are offset from each other, so the error on a new trial may be "
+                    "whole trials differ in offset or gain, so the error on a new trial may be "
                     "as high as the interval's upper end; record more trials, or cure the drift"
                 )
             scores[name] = replace(score, notes=tuple(filter(None, notes)), **fields)
