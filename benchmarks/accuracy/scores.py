@@ -3,6 +3,7 @@
 import math
 import sys
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,6 +30,7 @@ def coverage(seeds, names):
     for name, system in SYSTEMS.items():
         if names and not any(word in name for word in names):
             continue
+        system = replace(system, long=2_000_000)
         sides, widths = defaultdict(list), []
         for seed in range(seeds):
             for heading, (ends, truth) in zip(HEADINGS, claims(system, seed), strict=False):

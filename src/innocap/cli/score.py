@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from innocap.cli.analyze import Channels, Cutoff, Inputs, Taps, Trials
-from innocap.cli.options import Json
+from innocap.cli.options import Channels, Cutoff, Inputs, Json, Taps, Trials
 from innocap.errors import InputError
 
 
@@ -45,6 +44,7 @@ def score(
     if bool(task) == bool(target):
         raise InputError("give either --task NAME, such as --task narma10, or --target FILE")
     from innocap.analysis import scores
+    from innocap.report.terminal import scores_text
 
     found = scores.score(
         runs,
@@ -58,8 +58,8 @@ def score(
         trials=trials,
     )
     assert isinstance(found, scores.ScoreList)
-    found = scores.ScoreList([each.averaged(average) for each in found])
-    print(json.dumps({"scores": [each.to_dict() for each in found]}) if as_json else found)
+    means = [each.averaged(average) for each in found]
+    print(json.dumps({"scores": [m.to_dict() for m in means]}) if as_json else scores_text(means))
 
 
 def _targets(path: Path) -> dict[str, Any]:

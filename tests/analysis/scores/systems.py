@@ -80,6 +80,8 @@ class System:
     """The rms of each trial's own offset of each feature."""
     gains: float = 0.0
     """The rms of each trial's own gain, about 1."""
+    long: int = 200_000
+    """The steps of the record that gives the truth."""
 
     def record(self, rng, steps):
         return [
@@ -102,7 +104,7 @@ class System:
     @cached_property
     def moments(self):
         """The means and covariance of (signal, target), and the covariance of the noise."""
-        s, _, z = self.record(np.random.default_rng(10**6), 1_000_000)
+        s, _, z = self.record(np.random.default_rng(10**6), self.long)
         both = np.column_stack([s, z])
         noise = np.eye(s.shape[1]) * (self.noise**2 + self.offsets**2)
         return both.mean(axis=0), np.cov(both.T), noise + self.gains**2 * s.T @ s / len(s)

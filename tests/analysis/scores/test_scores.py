@@ -140,7 +140,7 @@ def test_memory_and_parity_have_their_closed_forms():
     assert exact.weights == pytest.approx([1])
 
 
-@pytest.mark.parametrize("name", ["ten taps, noise 1", "slow readout and target"])
+@pytest.mark.parametrize("name", ["two levels", "slow readout and target"])
 def test_intervals_hold_the_truth(name):
     system = SYSTEMS[name]
     held, widths = [], []
@@ -160,13 +160,15 @@ def test_intervals_hold_the_truth(name):
 
 @pytest.mark.parametrize("differences", [{"offsets": 0.7}, {"gains": 0.3}])
 def test_the_interval_allows_for_new_trials_that_differ(differences):
-    system, rng = System(taps, 0.2, steps=8000, **differences), np.random.default_rng(0)
-    x, _, z = system.draw(3)
-    own = score(x, None, z)
-    new_x, _, new_z = System(taps, 0.2, inputs=300, trials=1, steps=60, **differences).draw(rng)
-    on_new = np.mean((own.predict(new_x[:, 0]) - new_z) ** 2) / new_z.var()
-    assert own.nmse * 1.1 < on_new < own.nmse_interval[1]
-    assert "whole trials differ" in own.notes[0]
+    system, held, named = System(taps, 0.2, **differences), 0, 0
+    for seed in range(12):
+        x, _, z = system.draw(seed)
+        own = score(x, None, z)
+        held += (
+            own.nmse_interval[0] < system.error(own.weights, own.intercept) < own.nmse_interval[1]
+        )
+        named += "whole trials differ" in repr(own)
+    assert held >= 10 and named >= 10
 
 
 def test_a_limit_that_the_trials_do_not_resolve_is_withheld(small):

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -119,8 +119,10 @@ def _repeats(trials: Trials, inputs: list[int]) -> Iterator[tuple[int, NDArray[n
     Only one window in `WINDOW` is remembered, so a match also speaks for its neighbours.
     """
     remembered, places, passed = [], [], 0
+    # A computed period need not repeat in its last digits.
+    grain = np.abs(symbols_of(trials, inputs[0])).max(axis=0) / 2**20 + 1e-300
     for input in inputs:
-        hashes, _ = _windows(symbols_of(trials, input))
+        hashes, _ = _windows(np.rint(symbols_of(trials, input) / grain))
         remembered.append(hashes[::WINDOW].copy())
         places.append(passed + np.arange(0, len(hashes), WINDOW))
         passed += len(hashes)
@@ -130,7 +132,7 @@ def _repeats(trials: Trials, inputs: list[int]) -> Iterator[tuple[int, NDArray[n
     possible = np.zeros(2**20, bool)
     possible[known >> 44] = True
     for input in inputs:
-        hashes, lengths = _windows(symbols_of(trials, input))
+        hashes, lengths = _windows(np.rint(symbols_of(trials, input) / grain))
         maybe = np.flatnonzero(possible[hashes >> 44])
         nearest = np.minimum(np.searchsorted(known, hashes[maybe]), len(known) - 1)
         matches = maybe[(known[nearest] == hashes[maybe]) & (earliest[nearest] < passed + maybe)]
@@ -143,11 +145,10 @@ def _repeats(trials: Trials, inputs: list[int]) -> Iterator[tuple[int, NDArray[n
 
 
 def _windows(u: Array) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:
-    """A hash of each `WINDOW` runs of equal symbols in a row, and the length of each run."""
-    words: Any = np.zeros(len(u), np.uint64)
+    """A hash of each `WINDOW` runs of equal whole numbers in a row, and the length of each run."""
+    words = np.zeros(len(u), np.uint64)
     for drive in u.T:
-        # The last bits are dropped, since a computed period need not repeat in them.
-        words = (words + ((drive + 0.0).view(np.uint64) + 2**28 >> 29)) * _MIXER
+        words = (words + drive.astype(np.int64).view(np.uint64)) * _MIXER
     starts = np.flatnonzero(np.append(True, words[1:] != words[:-1]))
     lengths = np.diff(starts, append=len(u))
     hashes, span = words[starts] + lengths.astype(np.uint64), 1

@@ -155,7 +155,7 @@ def _survey(symbols: Callable[[int], Array], inputs: list[int]) -> tuple[Array, 
             sample = np.append(sample, u[:LAW_SAMPLE])
     if not 0 < high - low < math.inf:
         raise InputError(
-            f"the input runs from {low:g} to {high:g}; pass the symbols that were played"
+            f"the input runs from {low:zg} to {high:zg}; pass the symbols that were played"
         )
     return sample, low, high
 
