@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from innocap.acquisition.operator import Operator
+    from innocap.analysis.comparison import Comparison
+    from innocap.analysis.result import PointResult
     from innocap.capacity.tasks import TaskCapacities
     from innocap.report import Results
-    from innocap.store import Run
+    from innocap.store import Point, Run
 
 Source: TypeAlias = str | PathLike[str]
 
@@ -73,6 +75,7 @@ def analyze(
     u: "ArrayLike | None" = None,
     *,
     tasks: Mapping[int, int] | str | bool | None = None,
+    scores: Sequence[str] | str | None = None,
     cutoff: float | str | None = None,
     taps: int | None = None,
     channels: Sequence[str] | str | None = None,
@@ -90,13 +93,15 @@ def analyze(
     which lets mains hum be found. A run is read as far as it has come, in bounded memory.
 
     `tasks` maps each degree to its largest delay. By default they are picked from the data, and
-    False leaves them out. Another `cutoff` (Hz) or `taps` derives the readout again from the raw
-    codes. `channels` are names; `inputs` and `trials` are numbers from 0, or text such as
+    False leaves them out. `scores` names benchmark tasks, such as ["narma10"], as `score` does.
+    Another `cutoff` (Hz) or `taps` derives the readout again from the raw codes.
+    `channels` are names; `inputs` and `trials` are numbers from 0, or text such as
     "0,2,5-7". `trim` leaves out the steps that any trial lacks. `scheduler` is the address of a
     Dask cluster whose workers can read the run. A long job shows its progress on standard error,
     or gives the fraction done to `progress`.
     """
-    from innocap.analysis import point, selection
+    from innocap.analysis import selection
+    from innocap.analysis.runs import analyze_runs, wanted_of
     from innocap.report import Results
 
     _require_type("scheduler", scheduler, str | None, "an address such as tcp://127.0.0.1:8786")
@@ -112,7 +117,34 @@ def analyze(
     }
     runs = selection.open_trials(run, u, config.validate(selection.Selection, asked, "analyze"))
     with nullcontext(progress) if progress else shown("analysing") as report:
-        return Results(list(runs), point.analyze_runs(runs, tasks, scheduler, report))
+        return Results(list(runs), analyze_runs(runs, wanted_of(tasks, scores), scheduler, report))
+
+
+def compare(
+    a: "PointResult | Results | Point | Run | Source | ArrayLike",
+    b: "PointResult | Results | Point | Run | Source | ArrayLike",
+    u: "ArrayLike | None" = None,
+    *,
+    u_b: "ArrayLike | None" = None,
+    tasks: Mapping[int, int] | str | bool | None = None,
+    scores: Sequence[str] | str | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> "Comparison":
+    """b less a: in C_ip, by degree and in scores, with 95 % intervals.
+
+    Each is a point of some results or of an opened run, a run of one point, or readouts as
+    `estimate` takes them. Arrays may come with their input `u`, and with `u_b` if b had another.
+    Inputs and noise that the two share are found from the data, and narrow the intervals.
+    `tasks`, `scores` and `progress` are as for `analyze`. Both are counted on one list of tasks.
+    """
+    from innocap.analysis.operands import compare_sources
+    from innocap.analysis.runs import wanted_of
+    from innocap.report import Results
+
+    _require_type("progress", progress, Callable | None, "a function of the fraction done")
+    first, second = (each.points if isinstance(each, Results) else each for each in (a, b))
+    with nullcontext(progress) if progress else shown("comparing") as report:
+        return compare_sources(first, second, u, u_b, wanted_of(tasks, scores), report)
 
 
 def task_capacities(

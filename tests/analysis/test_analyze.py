@@ -105,7 +105,7 @@ def test_one_lost_point_does_not_hide_the_others(tmp_path):
     [
         (np.ones((1, 2, 50, 2)), {}, "constant"),
         (line(inputs=1, steps=20, features=30)[1], {}, "too few steps"),
-        (line(trials=1)[1], {}, "one trial.*--input"),
+        (line(trials=1)[1], {}, "one trial.*input="),
         (line()[1], {"tasks": "1:5"}, "tasks need the input"),
         (line()[1], {"taps": 2}, "raw samples"),
         (line()[1], {"channels": "v7"}, "v0, v1"),

@@ -88,7 +88,15 @@ def test_results_outlive_their_store(line, tmp_path):
     results = innocap.analyze(write_store(tmp_path / "run", *line[::-1]), tasks=TASKS)
     (tmp_path / "run").rename(tmp_path / "moved")
     results = pickle.loads(pickle.dumps(results))
-    assert results.plots() == ["tasks", "sectors", "geometry", "cloud", "drift", "spectrum"]
+    assert results.plots() == [
+        "tasks",
+        "averaging",
+        "sectors",
+        "geometry",
+        "cloud",
+        "drift",
+        "spectrum",
+    ]
     assert len(results.plot("cloud").axes) == 3
 
 

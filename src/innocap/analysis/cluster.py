@@ -7,10 +7,11 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
+from innocap import errors
 from innocap.analysis.result import PointResult
 from innocap.analysis.tally import Tally, chunks, tally_chunk
 from innocap.analysis.trials import Trials
-from innocap.errors import InputError, StoreError
+from innocap.errors import InputError, StoreError, option
 
 Finish = Callable[[Trials, Tally], PointResult]
 
@@ -26,7 +27,7 @@ def run_on_cluster(
         import distributed
     except ImportError:
         raise InputError(
-            '--scheduler needs Dask; in the innocap folder, pip install ".[cluster]"'
+            f'{option("scheduler")} needs Dask; in the innocap folder, pip install ".[cluster]"'
         ) from None
     dask: Any = distributed
     try:
@@ -36,7 +37,7 @@ def run_on_cluster(
     except (OSError, ValueError) as error:
         raise InputError(
             f"no Dask scheduler answers at {address} ({error}); start one with `dask scheduler`, "
-            "or leave out --scheduler"
+            f"or leave out {option('scheduler')}"
         ) from None
     with client:
         submit = partial(client.submit, pure=False)
@@ -46,7 +47,7 @@ def run_on_cluster(
                 sent = submit(_arrive, trials)
                 tallies = [submit(_tally, sent, chunk) for chunk in chunks(trials)]
                 whole = reduce(partial(submit, _merge), tallies)
-                results.append(submit(_finish, finish, sent, whole))
+                results.append(submit(_finish, finish, sent, whole, errors.on_command_line))
                 pending += [*tallies, results[-1]]
             jobs = len(pending)
             while pending := [job for job in pending if not job.done()]:
@@ -60,7 +61,7 @@ def run_on_cluster(
         except (TimeoutError, ImportError, dask.KilledWorker, dask.CancelledError) as error:
             raise InputError(
                 f"the cluster at {address} could not finish ({error}); check that it has workers "
-                "with innocap installed, or leave out --scheduler"
+                f"with innocap installed, or leave out {option('scheduler')}"
             ) from None
 
 
@@ -79,5 +80,6 @@ def _merge(earlier: Tally, later: Tally) -> Tally:
     return deepcopy(earlier).merge(deepcopy(later))
 
 
-def _finish(finish: Finish, trials: Trials, tally: Tally) -> PointResult:
+def _finish(finish: Finish, trials: Trials, tally: Tally, on_command_line: bool) -> PointResult:
+    errors.on_command_line = on_command_line  # Findings name options as their reader types them.
     return finish(trials, copy(tally))

@@ -1,35 +1,34 @@
 """From the trials of each point to all of its results."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import count
 from statistics import median_low
 from typing import TypeAlias
 
 import numpy as np
 
+from innocap.analysis.expected import add_closed_form, add_floor
 from innocap.analysis.findings import Finding, examine
-from innocap.analysis.findings.memory import LeadIns
 from innocap.analysis.result import Cloud, PointResult
+from innocap.analysis.scores import score_trials
 from innocap.analysis.tally import Tally, chunks, tally_chunk
-from innocap.analysis.trials import Origin, Trials
-from innocap.capacity.arrays import Array, Samples, require_size
+from innocap.analysis.trials import Trials
+from innocap.capacity.arrays import Samples, require_size
 from innocap.capacity.crossed import CrossedMoments
-from innocap.capacity.floor import without_floor
 from innocap.capacity.geometry import geometry
 from innocap.capacity.moments import one_blas_thread
+from innocap.capacity.pairing import Fingerprint
 from innocap.capacity.sectors import innovation_sectors
 from innocap.capacity.split import Split
 from innocap.capacity.tasks import Responses, capacities_of, spell_tasks
-from innocap.capacity.tasks.request import checked, require_feasible
-from innocap.errors import InputError, StoreError
+from innocap.capacity.tasks.regression import unreported
+from innocap.capacity.tasks.request import Tasks
+from innocap.errors import InputError, StoreError, option
 
 Report: TypeAlias = Callable[[float], object]
 """Takes the fraction done."""
-Wanted: TypeAlias = dict[int, int] | bool
-"""Each degree's largest delay; True to pick tasks from the data; False for no tasks or sectors."""
 
 READING = 0.8
 """The part of a point's progress that reading its trials stands for."""
@@ -40,48 +39,21 @@ BLOCK_STEPS, BLOCK_VALUES = 2**17, 2**22
 CLOUD_TRIALS, CLOUD_STEPS, CLOUD_VALUES = 16, 40, 2000
 
 
-def analyze_runs(
-    runs: Mapping[Origin, list[Trials]],
-    tasks: Mapping[int, int] | str | bool | None,
-    scheduler: str | None,
-    progress: Report,
-) -> list[PointResult]:
-    """The result of every point. A finished run that gives none at all is an error."""
-    points = [trials for each in runs.values() for trials in each]
-    if tasks is None:
-        tasks = True
-    elif not isinstance(tasks, bool):
-        tasks = checked(tasks)
-        for each in filter(None, runs.values()):
-            _require_tasks(each[0], tasks)
-    if scheduler:
-        from innocap.analysis.cluster import run_on_cluster
+@dataclass(frozen=True)
+class Wanted:
+    """What to work out beside the split."""
 
-        results = run_on_cluster(scheduler, points, partial(finish, tasks=tasks), progress)
-    else:
-        results = []
-        for trials in points:
-            results.append(
-                _analyze(trials, tasks, lambda part: progress((len(results) + part) / len(points)))
-            )
-    for run in runs:
-        own = [result for result in results if result.origin is run]
-        if own and run.committed >= run.header.planned and not any(r.rank for r in own):
-            reasons = [f.message for f in own[0].findings if f.code == "damaged"] + own[0].notes
-            raise InputError(f"no result from {run}: {'; '.join(reasons)}")
-    return results
+    tasks: Tasks | bool = True
+    """Each degree's largest delay; True to pick them from the data; False for none."""
+    scores: tuple[str, ...] = ()
+    """The names of benchmark tasks."""
+    findings: bool = True
+    """With the floor and the closed form, which they draw on."""
+    noise: bool = True
+    """Its cloud and geometry, and its sectors if tasks are wanted."""
 
 
-def _require_tasks(trials: Trials, tasks: dict[int, int]) -> None:
-    """Refuse what is out of reach before any trial is read."""
-    if trials.symbols is None:
-        raise InputError(f"tasks need the input, and {_no_input(trials)}")
-    with suppress(StoreError):
-        if (u := trials.symbols(min(trials.inputs))) is not None:
-            require_feasible(tasks, u.reshape(len(u), -1))
-
-
-def _analyze(trials: Trials, tasks: Wanted, progress: Report) -> PointResult:
+def analyze_point(trials: Trials, wanted: Wanted, progress: Report = unreported) -> PointResult:
     """In this process, chunk by chunk."""
     reads = count(1)
 
@@ -93,11 +65,11 @@ def _analyze(trials: Trials, tasks: Wanted, progress: Report) -> PointResult:
     with one_blas_thread():
         for chunk in chunks(trials):
             tally.merge(tally_chunk(watched, chunk))
-    return finish(trials, tally, tasks, lambda part: progress(READING + (1 - READING) * part))
+    return finish(trials, tally, wanted, lambda part: progress(READING + (1 - READING) * part))
 
 
 def finish(
-    trials: Trials, tally: Tally, tasks: Wanted, progress: Report | None = None
+    trials: Trials, tally: Tally, wanted: Wanted, progress: Report = unreported
 ) -> PointResult:
     """The tally is spent: its sums are let go once they are split, since they can be large."""
     for _ in tally.read(trials.finite_readout, trials.rows("floor") + trials.rows("lead_in")):
@@ -112,6 +84,7 @@ def finish(
         taps=trials.taps,
         cutoff=trials.cutoff,
         settings=trials.settings,
+        fingerprint=_fingerprint(trials, tally),
         symbol_time=trials.sampling.symbol_time,
         inputs=len(trials.inputs),
         trials=max((sum(map(len, groups)) for groups in trials.inputs.values()), default=0),
@@ -125,29 +98,60 @@ def finish(
     with _noted(result, "no split"):
         _split(result, tally)
     eps, tally.moments = tally.moments.eps if tally.moments else 0.0, None
+    if wanted.tasks and (result.split or result.trials == 1):
+        _tasks(result, trials, tally, eps, wanted.tasks, progress)
+    if wanted.scores:
+        _scores(result, trials, wanted.scores)
+    if wanted.noise and result.split:
+        _noise(result, trials, result.split, sectors=bool(wanted.tasks))
+    if wanted.findings:
+        _findings(result, trials)
+    return result
+
+
+def _fingerprint(trials: Trials, tally: Tally) -> Fingerprint:
+    def symbols(input: int) -> Samples | None:
+        with suppress(StoreError):  # The tasks name the damage.
+            return trials.symbols(input) if trials.symbols else None
+        return None
+
+    return Fingerprint.of(list(trials.inputs), trials.sampling.steps, tally.means.get, symbols)
+
+
+def _scores(result: PointResult, trials: Trials, tasks: tuple[str, ...]) -> None:
+    """All in one pass over the trials, unless one fails and must not stop the others."""
+    try:
+        result.scores = score_trials(trials, tasks)
+    except (InputError, StoreError):
+        for task in tasks:
+            with _noted(result, f"no score on {task}"):
+                result.scores |= score_trials(trials, [task])
+    result.notes += dict.fromkeys(note for score in result.scores.values() for note in score.notes)
+
+
+def _noise(result: PointResult, trials: Trials, split: Split, sectors: bool) -> None:
+    unbroken = trials.unbroken()
+    inputs, block = _independent_block(unbroken)
+    result.cloud = _cloud(trials, block[0], split)
+    if sectors:
+        with _noted(result, "no sectors"):
+            _sectors(result, unbroken, inputs, block)
+    with _noted(result, "no geometry"):
+        # The inputs of a crossed design share their noise, which would pass for memory.
+        result.geometry = geometry(block[:1] if trials.crossed else block, split=split)
+
+
+def _findings(result: PointResult, trials: Trials) -> None:
     with _noted(result, "no C_ip without floor"):
-        _floor(result, trials)
+        add_floor(result, trials)
     if trials.origin.kind == "measured":
         with _noted(result, "no closed form"):
-            _closed_form(result, trials)
-    if tasks and (result.split or result.trials == 1):
-        _tasks(result, trials, tally, eps, tasks, progress)
-    if split := result.split:
-        unbroken = trials.unbroken()
-        inputs, block = _independent_block(unbroken)
-        result.cloud = _cloud(trials, block[0], split)
-        if tasks:
-            with _noted(result, "no sectors"):
-                _sectors(result, unbroken, inputs, block)
-        with _noted(result, "no geometry"):
-            # The inputs of a crossed design share their noise, which would pass for memory.
-            result.geometry = geometry(block[:1] if trials.crossed else block, split=split)
+            add_closed_form(result, trials)
     with _noted(result, "no findings"):
         result.diagnosis = examine(trials, result.split, result.floor_c_i, result.theory_c_ip)
         if steady := result.diagnosis.drift_free:
             result.c_i_drift_free, result.c_i_drift_free_interval = steady
         result.findings += result.diagnosis.findings
-    return result
 
 
 @contextmanager
@@ -175,89 +179,17 @@ def _split(result: PointResult, tally: Tally) -> None:
     result.steps_needed = split.steps_needed
 
 
-def _floor(result: PointResult, trials: Trials) -> None:
-    """The floor is taken under drive where it can be: at rest, rounding hides some of it."""
-    if not (silent := trials.controls("floor")):
-        return
-    result.floor = result.silent_floor = _covariance(silent)
-    if not (split := result.split):
-        return
-    lead_ins, own = LeadIns.of(trials), None
-    driven = lead_ins.noise() if lead_ins else None
-    if driven is not None and _is_floor(floor := _covariance([driven]), result.floor, trials):
-        with suppress(InputError):  # They are noisier than the trials themselves.
-            own, result.floor = without_floor(split, [driven]), floor
-    result.floor_c_i = split.share(result.floor)
-    own = own or without_floor(split, silent)
-    result.c_ip_without_floor, result.resolved_rank = own.c_ip, own.resolved_rank
-    result.c_ip_without_floor_interval = own.c_ip_interval
-    if own.resolved_rank < split.rank:
-        result.notes.append(
-            "C_ip without floor counts only the directions that rise above the floor (the resolved "
-            "rank), so it is a lower bound on the circuit's own"
-        )
-
-
-def _is_floor(driven: Array, silent: Array, trials: Trials) -> bool:
-    """Drive adds no more than rounding to a floor. Far more is drift between the lead-ins.
-
-    With one clock they may also round alike, and then show less than silence does.
-    """
-    scaling = trials.records[trials.rows("floor")[0]].scaling
-    volts_per_code = np.array([scaling[row][1] for row in trials.channels.values()])
-    least = np.diag(silent).mean()
-    return bool(least < np.diag(driven).mean() < 2 * (least + np.mean(volts_per_code**2) / 12))
-
-
-def _covariance(records: list[Samples]) -> Array:
-    return np.asarray(np.mean([np.atleast_2d(np.cov(x, rowvar=False)) for x in records], axis=0))
-
-
-def _closed_form(result: PointResult, trials: Trials) -> None:
-    """What the protocol and the bench lead one to expect, for the readout as it was selected."""
-    from pydantic import ValidationError
-
-    from innocap.bench import Bench
-    from innocap.protocol import KNOB, Protocol
-    from innocap.theory import bench_model
-
-    header, sampling = trials.origin.header, trials.sampling
-    try:
-        protocol = Protocol.model_validate(header.protocol).at(trials.coords)
-        bench = Bench.model_validate(header.bench)
-    except ValidationError:
-        raise InputError("the stored protocol or bench is from another version") from None
-    result.temperature = temperature = protocol.noise.temperature
-    if gain := bench.network.measured_noise_gain:
-        result.measured_temperature = temperature * (gain / bench.network.noise_gain) ** 2
-    knobs = {key: value for key, value in trials.coords.items() if key.startswith(KNOB)}
-    with suppress(InputError):  # A knob that the circuit's description lacks, or too many taps.
-        result.model = bench_model(
-            protocol,
-            bench.changed(knobs) if bench.circuit else bench,
-            sampling.symbol_time,
-            sampling.samples_per_symbol,
-            result.floor,
-            taps=trials.taps,
-            cutoff=trials.cutoff,
-            channels=[row - 1 for row in trials.channels.values()],  # Row 0 is the reference.
-            exact_only=True,
-        )
-    if result.model:
-        result.theory_c_ip = float(result.model.c_ip(temperature))
-
-
 def _tasks(
     result: PointResult,
     trials: Trials,
     tally: Tally,
     eps: float,
-    tasks: Wanted,
-    progress: Report | None,
+    tasks: Tasks | bool,
+    progress: Report,
 ) -> None:
     if trials.symbols is None:
         if result.split is None:
-            result.notes.append(f"no tasks: they need the input, and {_no_input(trials)}")
+            result.notes.append(f"no tasks: they need the input, and {no_input(trials)}")
         return
     responses = Responses()
     for input, mean in tally.means.items():
@@ -287,10 +219,10 @@ def _tasks(
             )
 
 
-def _no_input(trials: Trials) -> str:
+def no_input(trials: Trials) -> str:
     if trials.origin.kind == "arrays":
         return "it was not given; pass it as u"
-    return "this run does not hold it; import it again with --input"
+    return f"this run does not hold it; import it again with {option('input')}"
 
 
 def _independent_block(trials: Trials) -> tuple[list[int], Samples]:
@@ -340,5 +272,12 @@ def _damaged(messages: list[str]) -> Finding:
         "damaged",
         f"left out of these results: {'; '.join(named + more)}",
         len(messages),
-        "`innocap verify` lists all damage, and `innocap run --resume` takes damaged trials again",
+        f"`innocap verify` lists all damage, and a run with {option('resume', True)} takes "
+        "damaged trials again",
     )
+
+
+def analyze_runs(runs, tasks, scheduler, progress):  # type: ignore[no-untyped-def]
+    from innocap.analysis import runs as many
+
+    return many.analyze_runs(runs, many.wanted_of(tasks, None), scheduler, progress)

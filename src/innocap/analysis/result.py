@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 from innocap.analysis.findings import Diagnosis, Finding
+from innocap.analysis.scores.result import ESTIMATES, Score
 from innocap.analysis.trials import Origin
 from innocap.capacity.arrays import Array
 from innocap.capacity.crossed import CrossedSplit
 from innocap.capacity.geometry import Geometry
 from innocap.capacity.intervals import Interval
+from innocap.capacity.pairing import Fingerprint
 from innocap.capacity.sectors import Sectors
 from innocap.capacity.split import Split
 from innocap.capacity.tasks import TaskCapacities
@@ -20,6 +22,17 @@ if TYPE_CHECKING:
 
 ALWAYS_SHOWN = 3
 """A higher degree is shown only if it holds capacity."""
+HEADINGS = {
+    "degree_1": "linear",
+    "degree_2": "quadratic",
+    "degree_3": "cubic",
+    "sector_noise": "remembered",
+    "sector_mixed": "remembered x input",
+    "crossed_input": "input alone",
+    "crossed_noise": "noise alone",
+    "crossed_mixed": "input x noise",
+}
+"""Of shares, by their names in files. In a heading, noise is only ever the injected noise."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,10 @@ def _floor_matters(point: "PointResult") -> bool:
         return False
     gain = abs(point.c_ip_without_floor - point.split.c_ip)
     return point.resolved_rank != point.rank or gain > point.split.half_width / 2
+
+
+def _floor_shows(point: "PointResult") -> bool:
+    return point.split is not None and (point.floor_c_i or 0) > point.split.half_width / 10
 
 
 def _carrier_is_swept(point: "PointResult") -> bool:
@@ -79,6 +96,8 @@ class PointResult:
     cutoff: float | None
     settings: dict[str, Any]
     """The instruments', as read back."""
+    fingerprint: Fingerprint
+    """By which a comparison finds the inputs that another point shares."""
 
     temperature: float | None = Column().field()
     """The protocol's T."""
@@ -91,18 +110,18 @@ class PointResult:
     """Of each input; of the fullest, if they differ."""
     total_trials: int = Column().field()
     rank: int | None = Column("rank", "d").field()
-    c_ip: float | None = Column("C_ip").field()
+    c_ip: float | None = Column("input capacity C_ip").field()
     c_ip_interval: Interval | None = None
-    theory_c_ip: float | None = Column("theory").field()
+    theory_c_ip: float | None = Column("closed form").field()
     """C_ip of `model`."""
     c_ip_without_floor: float | None = Column("C_ip without floor", when=_floor_matters).field()
     """What a noiseless digitiser would read, in the directions that rise above the floor."""
     c_ip_without_floor_interval: Interval | None = None
     resolved_rank: int | None = Column("resolved rank", "d", _floor_matters).field()
     """The number of those directions."""
-    c_i: float | None = Column("C_i").field()
+    c_i: float | None = Column("innovation capacity C_i").field()
     c_i_interval: Interval | None = None
-    floor_c_i: float | None = Column("C_i from floor", ".2g").field()
+    floor_c_i: float | None = Column("C_i from floor", when=_floor_shows).field()
     """Tr(F Sigma^+): the part of C_i that the floor explains."""
     c_i_drift_free: float | None = Column("C_i less drift", when=_drifts).field()
     """C_i, had the repeats of each input not drifted."""
@@ -118,6 +137,8 @@ class PointResult:
     model: "LinearModel | None" = None
     """The closed form with the measured floor, when the bench describes a linear circuit."""
     tasks: TaskCapacities | None = None
+    scores: dict[str, Score] = field(default_factory=dict)
+    """By the name of the task."""
     sectors: Sectors | None = None
     sector_steps: int | None = None
     """Steps of single trials that the sectors were fitted on."""
@@ -134,6 +155,11 @@ class PointResult:
         tables = (self.origin.header.bench or {}).get("knobs", {})
         read = self.settings.get("knobs", {})
         return {key: value for key, value in read.items() if key.partition(".")[2] in tables}
+
+    @property
+    def address(self) -> dict[str, Any]:
+        """Which point this is, as JSON names it."""
+        return {"run": self.origin.name, "point": self.index, "coords": self.coords}
 
     @property
     def gamma(self) -> Array | None:
@@ -177,18 +203,30 @@ class Share:
 def task_shares(point: PointResult) -> list[Share]:
     if not (tasks := point.tasks):
         return []
-    total = "total, at least" if tasks.lower_bound else "total"
-    shares = [Share("task_total", total, tasks.total, tasks.total_interval)]
-    if max(tasks.tasks) > 1:
-        shares.append(Share("nonlinear", "nonlinear", tasks.nonlinear, tasks.nonlinear_interval))
+    shares = [Share("task_total", "task total", tasks.total, tasks.total_interval)]
     for g, interval in tasks.by_degree_interval.items():
         shown = g <= ALWAYS_SHOWN or interval[0] > 0
-        shares.append(Share(f"degree_{g}", f"degree {g}", tasks.by_degree[g], interval, shown))
+        heading = HEADINGS.get(f"degree_{g}", f"degree {g}")
+        shares.append(Share(f"degree_{g}", heading, tasks.by_degree[g], interval, shown))
+    if max(tasks.tasks) > 1:
+        nonlinear = Share("nonlinear", "nonlinear", tasks.nonlinear, tasks.nonlinear_interval)
+        shares.insert(2 if 1 in tasks.tasks else 1, nonlinear)
     if tasks.unexplained is not None and tasks.unexplained_interval:
         shares.append(
             Share("unexplained", "unexplained", tasks.unexplained, tasks.unexplained_interval)
         )
     return shares
+
+
+def score_shares(point: PointResult) -> list[Share]:
+    """For files. The NMSE has the name of its task, as in narma10 and narma10_baseline."""
+    return [
+        Share(f"{task}_{name}".removesuffix("_nmse"), heading, value, interval, shown=False)
+        for task, score in point.scores.items()
+        for name, heading in ESTIMATES.items()
+        for value, interval in [(getattr(score, name), getattr(score, f"{name}_interval"))]
+        if value is not None
+    ]
 
 
 def sector_shares(point: PointResult) -> list[Share]:
@@ -201,12 +239,14 @@ def crossed_shares(point: PointResult) -> list[Share]:
 
 def _shares(prefix: str, parts: Sectors | CrossedSplit | None) -> list[Share]:
     intervals = parts.intervals.items() if parts else ()
-    return [Share(f"{prefix}_{name}", name, getattr(parts, name), ends) for name, ends in intervals]
+    named = [(f"{prefix}_{part}", part, ends) for part, ends in intervals]
+    return [Share(name, HEADINGS.get(name, p), getattr(parts, p), ends) for name, p, ends in named]
 
 
 BREAKDOWNS = {
     "C_ip by the degree of the task": task_shares,
-    "C_i by sector": sector_shares,
-    "Crossed design": crossed_shares,
+    "Scores": score_shares,
+    "C_i by what past innovation explains": sector_shares,
+    "The rank by the crossed design": crossed_shares,
 }
 """The shares that a point may have, by the title of their table."""

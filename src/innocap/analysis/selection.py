@@ -14,7 +14,7 @@ from innocap.analysis.trials import Origin, Trials, features_of
 from innocap.capacity.arrays import Samples
 from innocap.config import Section
 from innocap.config.units import LISTED, Count, Hertz, Seconds
-from innocap.errors import InputError, StoreError
+from innocap.errors import InputError, StoreError, option
 from innocap.signals.filters import lowpass_span
 from innocap.store import Record, Run, Sampling, open_run
 
@@ -162,7 +162,8 @@ def _read_again(trials: Trials, taps: int, cutoff: float | None) -> Trials:
     if not (sampling.rate and stored_codes):
         raise InputError(
             f"another cutoff or taps needs raw samples, and {trials.origin} holds only readouts; "
-            "import the samples with --symbol-time"
+            f"if it was packed with {option('raw', False)}, use the original run, or else import "
+            f"the samples with {option('symbol_time')}"
         )
     if cutoff:
         if not sampling.carrier:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -115,9 +115,11 @@ class Trials:
     """What was resampled or left out on the way here."""
 
     @classmethod
-    def from_store(cls, origin: Origin, point: Point) -> Self:
+    def from_store(cls, origin: Origin, point: Point, rows: Iterable[int] | None = None) -> Self:
+        """From the records of its last take: these `rows` of them, or all."""
         header, stored = origin.header, point.readout_set
-        records = {row: r for row, r in enumerate(point.records) if r.take == point.take}
+        rows = range(len(point.records)) if rows is None else rows
+        records = {row: r for row in rows if (r := point.records[row]).take == point.take}
         channels = [name for name in header.channels if name != header.reference]
         # Release 0.1.0 did not store this, and its only rig with one clock was an NI card.
         on_one_card = (header.bench or {}).get("driver") == "ni-daqmx"

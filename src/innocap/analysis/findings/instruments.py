@@ -22,7 +22,7 @@ from innocap.analysis.trials import Trials
 from innocap.capacity.arrays import Array, Samples
 from innocap.capacity.split import Split
 from innocap.config.units import spell
-from innocap.errors import StoreError
+from innocap.errors import StoreError, option
 
 MOST_SAMPLES = 2**16
 LEAST_PILE, LEAST_LEVELS = 6, 32
@@ -74,8 +74,8 @@ def no_reference(trials: Trials) -> Iterator[Finding]:
             f"with no reference channel the {count:,} trials were not aligned, so any jitter "
             "between them counts as C_i",
             count,
-            "record the drive on a second channel and import with --reference, unless generator "
-            "and digitiser share a clock",
+            f"record the drive on a second channel and import with {option('reference')}, unless "
+            "generator and digitiser share a clock",
         )
 
 
@@ -127,8 +127,8 @@ def changed_instruments(trials: Trials) -> Iterator[Finding]:
                 f"({'; '.join(changes)}), so any difference in their gain, timing or floor is in "
                 "these results",
                 trials.origin.committed - sitting.committed,
-                "analyse the two parts apart (--inputs, --trials) and compare them, or measure "
-                "again on one set of instruments",
+                f"analyse the two parts apart ({option('inputs')}, {option('trials')}) and compare "
+                "them, or measure again on one set of instruments",
             )
             return
 
@@ -159,7 +159,8 @@ class Blur:
         """None for imported data, for a shared clock, and where the raw codes are damaged."""
         sampling = trials.sampling
         rate, time, held = sampling.rate, sampling.symbol_time, sampling.samples_per_symbol
-        if trials.shared_clock or not (trials.codes and rate and time and held):
+        has_slopes = trials.codes or sampling.carrier
+        if trials.shared_clock or not (has_slopes and rate and time and held):
             return None
         resolution = 1 / rate / Fraction(rate * time / held).limit_denominator(1000).denominator
         # Release 0.1.0 timed trials by their marks alone, and stored no figure.

@@ -25,6 +25,7 @@ from innocap.analysis.trials import Groups, Trials
 from innocap.capacity.arrays import Array
 from innocap.capacity.intervals import Interval, student
 from innocap.capacity.split import Split
+from innocap.errors import option
 
 STEPS_PER_REGRESSOR = 100
 MOST_REGRESSORS = 24
@@ -166,7 +167,8 @@ def jitter(sample: Sample, ring_downs: float) -> Iterator[Finding]:
             f"steps, as when {cause}, which adds {size:.2g} or more to C_i",
             size,
             "lock the digitiser's clock to the generator's, or record the drive on a second "
-            "channel and import with --reference; sample sharp edges faster, or low-pass them",
+            f"channel and import with {option('reference')}; sample sharp edges faster, or "
+            "low-pass them",
         )
 
 
@@ -254,7 +256,8 @@ class Neighbours:
                 f"the usual noise add about {size:.2g} to C_i: {names}",
                 size,
                 "look for a knock, a loose contact or a switching load, and measure again; leave "
-                "a trial out (--trials, --inputs) only for a cause known apart from its response",
+                f"a trial out ({option('trials')}, {option('inputs')}) only for a cause known "
+                "apart from its response",
             )
 
 
