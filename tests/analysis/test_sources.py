@@ -78,7 +78,7 @@ def test_a_list_of_runs_is_one_set_of_results(line, tmp_path):
     results = innocap.analyze(runs, tasks=False)
     alone = [point for run in runs for point in innocap.analyze(run, tasks=False).points]
     assert [point.c_ip for point in results.points] == [point.c_ip for point in alone]
-    assert [line.split()[0] for line in str(results).splitlines()[1:5]] == ["run", "a", "a", "b"]
+    assert [each["run"][-1] for each in results.to_dict()["points"]] == [*"aab"]
     assert results.plots(point=2)[0] == "sweep"
     page = results.write_report(tmp_path / "page.html", point=2).read_text("utf-8")
     assert page.count('class="methods"') == 2

@@ -104,6 +104,7 @@ def derive(
     taps: int,
     cutoff: float | None,
     whole_band: bool = False,
+    symbols: Samples | None = None,
 ) -> Samples:
     """(steps, features) from these rows of a record's (channels, samples) codes.
 
@@ -125,6 +126,7 @@ def derive(
         carrier=sampling.carrier,
         cutoff=cutoff,
         whole_band=whole_band,
+        symbols=symbols,
     )
 
 
@@ -175,7 +177,9 @@ def _read_again(trials: Trials, taps: int, cutoff: float | None) -> Trials:
         if (codes := stored_codes(row)) is None:
             raise StoreError(f"{trials.name(row)} has no raw samples")
         rows, whole_band = list(channels.values()), trials.origin.kind == "imported"
-        x = derive(trials.records[row], codes, rows, sampling, taps, cutoff, whole_band)
+        record = trials.records[row]
+        symbols = trials.symbols(record.input) if trials.symbols else None
+        x = derive(record, codes, rows, sampling, taps, cutoff, whole_band, symbols)
         return x[skipped:]
 
     names = feature_names(list(channels), taps, sampling.carrier)
