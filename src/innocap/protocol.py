@@ -221,6 +221,11 @@ class Protocol(Section):
         mask = self.drive.mask
         return mask if isinstance(mask, tuple) else seeded_mask(self.drive.nodes, self.seed)
 
+    def changed(self, settings: Mapping[str, Any]) -> "Protocol":
+        """This protocol with some dotted keys replaced. Replacing a swept key ends its sweep."""
+        flat = config.flatten(self.model_dump(exclude_unset=True, exclude_none=True))
+        return _overridden(flat, settings, "protocol")
+
     def grid(self) -> list[dict[str, Any]]:
         """The swept values of each point, as written; the last key runs fastest."""
         product = itertools.product(*self.sweep.values())
@@ -292,11 +297,15 @@ def load_protocol(
     flat = config.read(path)
     if isinstance(flat.get("drive.file"), str):
         flat["drive.file"] = path.parent / flat["drive.file"]
-    changes = config.flatten(overrides or {})
+    return _overridden(flat, overrides or {}, f"protocol {source}")
+
+
+def _overridden(flat: dict[str, Any], overrides: Mapping[str, Any], where: str) -> Protocol:
+    changes = config.flatten(overrides)
     if _is_masked(changes) and not _is_masked(flat):
         flat.pop("taps", None)  # They were chosen for a symbol with no nodes.
     flat = {key: value for key, value in flat.items() if key.removeprefix("sweep.") not in changes}
-    protocol = config.validate(Protocol, flat | changes, f"protocol {source}")
+    protocol = config.validate(Protocol, flat | changes, where)
     if protocol.drive.file and not protocol.drive.file.is_file():
-        raise InputError(f"protocol {source}: drive.file {protocol.drive.file} does not exist")
+        raise InputError(f"{where}: drive.file {protocol.drive.file} does not exist")
     return protocol

@@ -15,6 +15,7 @@ from scipy import signal
 from typer.testing import CliRunner
 
 from innocap import open_run
+from innocap.acquisition.proposal import best_trials
 from innocap.acquisition.resonance import Spectra, search
 from innocap.acquisition.tune import tune
 from innocap.bench import load_bench
@@ -141,6 +142,21 @@ def test_it_keeps_to_the_limits(limit, volts, monkeypatch):
     found = tune(load_bench("sim-rlc-direct", {"limits": limit}))
     assert found.quality == pytest.approx(3.162, rel=0.01)
     assert 0.99 * volts < max(peaks) <= volts
+
+
+@given(st.lists(st.floats(0.05, 0.99), min_size=1, max_size=6))
+def test_the_proposed_trials_give_nearly_the_least_scatter_in_a_given_time(gamma):
+    g = np.array(gamma)
+
+    def scatter(k):
+        return math.sqrt(np.sum((1 - g) ** 2 * (1 + (k - 1) * g) ** 2) / (k - 1))
+
+    assert scatter(best_trials(g)) < 1.07 * min(map(scatter, range(2, 100)))
+
+
+def test_a_direction_that_holds_only_noise_asks_for_many_trials():
+    """I has a gamma of 0.88 here and Q has none, so 10 trials are best, and 7 to 16 nearly so."""
+    assert 7 <= tune(load_bench("sim-rlc-direct")).protocol["trials"] <= 16
 
 
 def test_a_noise_output_that_is_not_wired_is_an_error():

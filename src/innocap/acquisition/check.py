@@ -137,7 +137,7 @@ def _lost_marks(player: Player, capture: Capture) -> Verdict:
             "circuit, and that it is quiet; if so, the two clocks differ by more than "
             f"{MOST_CLOCK_ERROR:.1%}: lock them to one reference"
         )
-    reading = f"no sync marks; {spell(round(float(swing), 4), 'V')} peak"
+    reading = f"no sync marks; {spell(float(swing), 'V', 3)} peak"
     return Verdict("signal", _channel_name(bench, 0), None, reading, remedy)
 
 
@@ -263,6 +263,6 @@ def _floor(player: Player, trace: Trace, channel: int, quiet: range) -> Verdict:
     )
     allowed = span / 100 + 2 * abs(trace.scaling[channel][1])
     remedy = "look for a ground loop or a floating input, and shorten or shield the leads"
-    reading = f"{spell(float(f'{rms:.3g}'), 'V')} rms on the {spell(span, 'V')} range"
+    reading = f"{spell(rms, 'V', 3)} rms on the {spell(span, 'V')} range"
     name = _channel_name(player.bench, channel)
     return Verdict("noise floor", name, rms, reading, remedy if rms > allowed else "")

@@ -106,7 +106,7 @@ class Tones:
 
     def wave(self, player: Player) -> Array:
         lines, tones = self.lines(player), np.zeros(player.frame.body // 2 + 1, complex)
-        tones[lines] = np.exp(2j * np.pi * np.random.default_rng(0).random(lines.size))
+        tones[lines] = _phases(lines.size)
         wave = fft.irfft(tones, player.frame.body)
         return np.asarray(wave * (player.peaks.drive / np.abs(wave).max()))
 
@@ -117,7 +117,7 @@ class Tones:
         trace = _unclipped(player, wave)
         readouts = [spectrum(player, trace, row) for row in range(1, len(trace.codes))]
         if floor is None:
-            floor = spectrum(player, player.once((np.zeros_like(wave), None)), 1)[lines]
+            floor = spectrum(player, _silence(player), 1)[lines]
         # Only the band up to the third harmonic is cubed: the rest is the digitiser's noise.
         size = fft.next_fast_len(12 * lines[-1], real=True)
         smooth = fft.irfft(readouts[0][: 3 * lines[-1]], size, norm="forward")
@@ -144,12 +144,11 @@ def measure_gains(
     player = probe_player(bench, rig, rate, samples, Peaks(volts))
     period = player.frame.body // 2
     cycles = np.arange(1, round(TOP_TONE * period))
-    phases = np.exp(2j * np.pi * np.random.default_rng(0).random(cycles.size))
     wave = np.zeros(player.frame.body)
-    wave[:period] = fft.irfft(np.append(0, phases / np.sqrt(cycles)), period)
+    wave[:period] = fft.irfft(np.append(0, _phases(cycles.size) / np.sqrt(cycles)), period)
     wave *= volts / np.abs(wave).max()
     trace, lines = _unclipped(player, wave), 2 * cycles
-    silence, source = player.once((np.zeros_like(wave), None)), _held_spectrum(wave, lines)
+    silence, source = _silence(player), _held_spectrum(wave, lines)
     gains = np.zeros((len(trace.codes) - 1, len(lines)), complex)
     for row, gain in enumerate(gains, start=1):
         readout, floor = spectrum(player, trace, row)[lines], spectrum(player, silence, row)[lines]
@@ -158,6 +157,15 @@ def measure_gains(
         if np.linalg.norm(readout) > _ABOVE_FLOOR * np.linalg.norm(floor):
             gain[:] = np.interp(lines, lines[clean], (readout / source)[clean])
     return player.settings.generator_rate / period, gains
+
+
+def _phases(count: int) -> Array:
+    """Random, and the same every time."""
+    return np.exp(2j * np.pi * np.random.default_rng(0).random(count))
+
+
+def _silence(player: Player) -> Trace:
+    return player.once((np.zeros(player.frame.body), None))
 
 
 def _unclipped(player: Player, wave: Array) -> Trace:

@@ -9,11 +9,13 @@ from scipy import fft
 
 from innocap import config
 from innocap.acquisition.experiment import Experiment
-from innocap.acquisition.plan import Plan, plan_points
+from innocap.acquisition.plan import Plan, plan_points, readout_set
 from innocap.acquisition.probe import TOP_TONE
+from innocap.acquisition.recorder import readout_of
 from innocap.acquisition.resonance import Resonance
 from innocap.acquisition.safety import safe_volts
 from innocap.bench import Bench, Limits, connect
+from innocap.capacity.split import estimate
 from innocap.config.units import spell
 from innocap.defaults import default_cutoff
 from innocap.errors import InputError
@@ -33,9 +35,10 @@ _SAMPLES_PER_CYCLE = 8
 _NOISE_PER_SYMBOL = 20
 _LEAST_SAMPLES_PER_SYMBOL = 5
 _SYMBOLS = (2000, 1000, 500, 200, 100)
-_REHEARSED_SYMBOLS = 100
+_TRY_OUT = {"symbols": 100, "trials": 4, "controls": False}
+_MOST_TRIALS = 32
 _LONGER_RUN = 1.25
-"""A run reaches higher peaks than a rehearsal. With a pilot's own headroom this makes 2."""
+"""A run reaches higher peaks than a try-out. With a pilot's own headroom this makes 2."""
 
 
 @dataclass(frozen=True)
@@ -147,14 +150,26 @@ def propose(
         "washout": max(2, math.ceil((_RING_DOWNS * circuit.ring_down + filter_span) / symbol_time)),
         "drive.carrier": spell(carrier, "Hz") if cycles else None,
         "drive.symbol_time": spell(symbol_time, "s"),
-        "drive.amplitude": rounded(amplitude, "V"),
-        "noise.density": rounded(amplitude * density_per_volt, "V/sqrt(Hz)"),
+        "drive.amplitude": spell(amplitude, "V", 2),
+        "noise.density": spell(amplitude * density_per_volt, "V/sqrt(Hz)", 2),
         "noise.rate": spell(noise_values / symbol_time, "S/s"),
     }
     symbols = _most_symbols(keys, bench, limits)
     if symbols < _SYMBOLS[0]:
         keys = {"symbols": symbols} | keys
-    return keys, rates | {"digitiser.range": rounded(_rehearsed_range(keys, bench), "V")}
+    volts, gamma = _try_out(keys, bench)
+    return {"trials": best_trials(gamma)} | keys, rates | {"digitiser.range": spell(volts, "V", 2)}
+
+
+def best_trials(gamma: Array) -> int:
+    """The trials of each input that give C_ip its narrowest interval in a given time.
+
+    With K trials its variance goes as the sum of (1 - gamma)^2 (1 + (K - 1) gamma)^2 / (K - 1).
+    The best K is over 2, and is rounded up: among three trials, an odd one can be named.
+    """
+    gamma = np.clip(gamma, 1 / _MOST_TRIALS, 1 - 1e-6)
+    repeats = np.linalg.norm(1 - gamma) / np.linalg.norm(gamma * (1 - gamma))
+    return min(1 + math.ceil(repeats), _MOST_TRIALS)
 
 
 def _slower_rates(circuit: Behaviour, bench: Bench, limits: Limits) -> dict[str, Any]:
@@ -200,22 +215,20 @@ def _most_symbols(keys: dict[str, Any], bench: Bench, limits: Limits) -> int:
     return _SYMBOLS[-1]
 
 
-def _rehearsed_range(keys: dict[str, Any], bench: Bench) -> float:
-    """The range that the readouts need, from playing a short trial as a run would."""
-    short = {"symbols": _REHEARSED_SYMBOLS, "trials": 1, "controls": False}
+def _try_out(keys: dict[str, Any], bench: Bench) -> tuple[float, Array]:
+    """The range that the readouts need, and their gamma, from a few short trials as a run's."""
     with connect(bench) as connection:
         rig = connection.rig
-        plan = _plan(keys | short, bench, rig.limits)
-        player, body = plan.player(rig, plan.peaks), plan.body(Record("pilot"))
+        plan = _plan(keys | _TRY_OUT, bench, rig.limits)
+        player, body = replace(plan, batch=1).player(rig, plan.peaks), plan.body(Record("pilot"))
         ranges = player.pilot_ranges(lambda: player.once(body))
-    return min(_LONGER_RUN * max(ranges[1:]), rig.limits.range)
+        plan = plan.read_back(player.configure(ranges))
+        traces = [player.once(plan.body(record)) for record in plan.records([0])]
+    readouts = readout_set(plan.protocol, bench)
+    split = estimate([readout_of(trace, plan.sampling, readouts) for trace in traces])
+    return min(_LONGER_RUN * max(ranges[1:]), rig.limits.range), split.gamma
 
 
 def _plan(keys: dict[str, Any], bench: Bench, limits: Limits) -> Plan:
     protocol = config.validate(Protocol, keys, "the proposed protocol")
     return plan_points(Experiment.of(protocol, bench), limits)[0]
-
-
-def rounded(value: float, unit: str) -> str:
-    """A quantity to two digits."""
-    return spell(float(f"{value:.2g}"), unit)

@@ -9,8 +9,9 @@ from innocap.acquisition.stimulus import Stimulus
 from innocap.acquisition.traces import ReferenceGain, Trace, Upload
 from innocap.analysis.selection import derive
 from innocap.analysis.tally import LiveSplit
+from innocap.capacity.arrays import Samples
 from innocap.errors import InstrumentFault
-from innocap.store import Point, Record, Row, RunWriter
+from innocap.store import Point, ReadoutSet, Record, Row, RunWriter, Sampling
 
 
 @dataclass
@@ -86,11 +87,8 @@ class Recorder:
         )
 
     def _row(self, record: Record, trace: Trace) -> Row:
-        record, codes = _described(record, trace), trace.codes
-        sampling, readouts = self._point.sampling, self._point.readout_set
-        channels = range(1, len(codes))
-        readout = derive(record, codes, channels, sampling, readouts.taps, readouts.cutoff)
-        return record, codes, readout
+        readout = readout_of(trace, self._point.sampling, self._point.readout_set)
+        return _described(record, trace), trace.codes, readout
 
     def _commit(self, rows: list[Row], played: Iterable[Record] = ()) -> None:
         """Store the rows, with any symbols of the `played` records that the store lacks."""
@@ -99,6 +97,12 @@ class Recorder:
         if rows or symbols:
             self._writer.extend(point.index, rows, symbols)
         self.live.update(point)
+
+
+def readout_of(trace: Trace, sampling: Sampling, readouts: ReadoutSet) -> Samples:
+    """A trace's (steps, features)."""
+    record, channels = _described(Record("trial"), trace), range(1, len(trace.codes))
+    return derive(record, trace.codes, channels, sampling, readouts.taps, readouts.cutoff)
 
 
 def _needs_wider_range(trace: Trace, upload: Upload) -> bool:

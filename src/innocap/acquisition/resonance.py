@@ -38,6 +38,11 @@ class Spectra:
         harmless = max(3 * np.median(floor), signal / 100, _TINY)
         return np.asarray(harmless / np.maximum(floor, harmless))
 
+    def ringing(self, frequency: float, quality: float) -> tuple[Array, Array]:
+        """s at each frequency, and the response of a resonance there."""
+        s = 1j * self.frequencies / frequency
+        return s, 1 / (s * s + s / quality + 1)
+
     def power(self, amplitudes: Array) -> float:
         """As a share of the readout's."""
         part, whole = (np.linalg.norm(self.weights * each) for each in (amplitudes, self.readout))
@@ -81,8 +86,7 @@ def _solve(terms: list[Array], spectra: Spectra) -> tuple[Array, Array]:
 def _project(
     spectra: Spectra, frequency: float, quality: float, cubic: bool
 ) -> tuple[Array, Array]:
-    s, source = 1j * spectra.frequencies / frequency, spectra.source
-    ringing = 1 / (s * s + s / quality + 1)
+    source, (s, ringing) = spectra.source, spectra.ringing(frequency, quality)
     forces = [source, s * source, s * s * source, np.ones_like(s), s, -spectra.cube * cubic]
     return _solve([force * ringing for force in forces], spectra)
 
@@ -126,8 +130,7 @@ def search(spectra: Spectra) -> Resonance | None:
     found = fit(spectra, guesses[np.argmin(misfits)], 5).best
     # A wire or a first-order filter fits a resonance whose poles the numerator then cancels, and
     # hum fits one that rings by itself. A real one beats all three together.
-    s, source = 1j * spectra.frequencies / found.frequency, spectra.source
-    ringing = 1 / (s * s + s / found.quality + 1)
+    source, (s, ringing) = spectra.source, spectra.ringing(found.frequency, found.quality)
 
     def left_by_rivals(log_pole: float) -> float:
         lag = 1 / (s + math.exp(log_pole))

@@ -46,8 +46,8 @@ def calibrate(bench: Bench, seconds: float, read_meter: Callable[[], float]) -> 
         raise InputError("the meter's reading must be above 0 V")
     seen = abs(_tones(bench, heard, [_METER_HERTZ], seconds)[0])
     return {
-        "generator.full_scale": _volts(bench.generator.full_scale * true / volts),
-        "digitiser.full_scale": _volts(input_scale * true / seen),
+        "generator.full_scale": spell(bench.generator.full_scale * true / volts, "V", 3),
+        "digitiser.full_scale": spell(input_scale * true / seen, "V", 3),
     }
 
 
@@ -67,7 +67,7 @@ def tone_verdicts(bench: Bench, rig: Rig) -> Iterator[Verdict]:
     def verdict(test: str, value: float, reading: str, failed: bool, remedy: str) -> Verdict:
         return Verdict(test, "sound card", float(value), reading, remedy if failed else "")
 
-    scale = _volts(rig.limits.range / gain)
+    scale = spell(rig.limits.range / gain, "V", 3)
     remedy = f'set digitiser.full_scale = "{scale}", or run `innocap calibrate`'
     yield verdict("full scale", gain, f"{gain:.3f} of nominal", abs(gain - 1) > 0.02, remedy)
     spread = np.ptp(np.abs(reference[:3])) / gain
@@ -136,10 +136,6 @@ def _tones(
         window = np.hanning(len(samples)) * np.exp(-2j * np.pi * frequency * samples / rate)
         amplitudes.append(4 * np.mean(window * np.take(heard, samples, mode="clip")))
     return np.array(amplitudes)
-
-
-def _volts(value: float) -> str:
-    return spell(float(f"{value:.3g}"), "V")
 
 
 def _decibels(ratio: float) -> str:

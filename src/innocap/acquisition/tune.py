@@ -17,10 +17,11 @@ from innocap.acquisition.probe import (
     require_one_drive,
     spectrum,
 )
-from innocap.acquisition.proposal import MOST_RESPONSE, Behaviour, rounded
+from innocap.acquisition.proposal import MOST_RESPONSE, Behaviour
 from innocap.acquisition.resonance import Fits, Resonance
 from innocap.acquisition.safety import Peaks, safe_volts
 from innocap.bench import Bench, Rig, connect
+from innocap.config.units import spell
 from innocap.errors import InstrumentError
 
 _SCAN_VOLTS = 0.1
@@ -147,9 +148,9 @@ def _survey(bench: Bench, rig: Rig, scan: Response, safe: float) -> Behaviour:
         rate /= slower
     raise InstrumentError(
         f"channel {bench.digitiser.readout[0]} shows no response that dies away, between "
-        f"{rounded(spacing, 'Hz')} and {rounded(TOP_TONE * fastest, 'Hz')}; check that the circuit "
-        "is connected, powered and quiet, or change generator.rate and digitiser.rate to search "
-        "higher or lower"
+        f"{spell(spacing, 'Hz', 2)} and {spell(TOP_TONE * fastest, 'Hz', 2)}; check that the "
+        "circuit is connected, powered and quiet, or change generator.rate and digitiser.rate to "
+        "search higher or lower"
     )
 
 

@@ -91,6 +91,6 @@ def brief(value: float | str) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def spell(value: float, name: str) -> str:
+def spell(value: float, name: str, digits: int = 6) -> str:
     """A quantity as messages give it: `spell(2e-3, "V")` is "2 mV"."""
-    return str(Quantity(value, name).render(prec=5))
+    return str(Quantity(value, name).render(prec=digits - 1))
