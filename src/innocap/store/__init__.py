@@ -1,5 +1,6 @@
 """A run on disk: plain zarr v3, with a commit record that readers alone trust."""
 
+from innocap.store.following import Follower
 from innocap.store.packing import pack
 from innocap.store.paths import without_paths
 from innocap.store.reader import (
@@ -19,6 +20,7 @@ from innocap.store.writer import Row, RunWriter, require_empty, require_space
 
 __all__ = [
     "Damage",
+    "Follower",
     "Header",
     "Kind",
     "Point",

@@ -48,7 +48,7 @@ def pack(run: Run | str | PathLike[str], out: str | PathLike[str], *, raw: bool 
             report.note(f"{found.message}, and the pack is whole")
         # One commit, so that a damaged record cannot pass for a shorter run.
         record = journal.line(list(_entries(run, raw)))
-        copy = replay(Files(draft), [record])
+        copy = replay(Files(draft), iter(journal.parse(record)))
         view = View()
         with zipfile.ZipFile(draft, "x") as archive:
             for point, original in zip(copy.points, run.points, strict=True):

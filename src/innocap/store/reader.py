@@ -2,10 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import chain, product
 from math import isnan, nan
 from os import PathLike
 from pathlib import Path
@@ -303,7 +303,7 @@ def open_run(path: str | PathLike[str]) -> Run:
         raise InputError(f"the run is of type {type(path).__name__}; give its path")
     files = files_at(root := Path(path).resolve())
     if lines := journal.read(files):
-        return replay(files, lines)
+        return replay(files, chain.from_iterable(map(journal.parse, lines)))
     with suppress(OSError, ValueError, LookupError, TypeError):
         # A later format may keep its commits elsewhere.
         _check_version(root, json.loads(files.read(root / "zarr.json"))["attributes"])
@@ -313,9 +313,8 @@ def open_run(path: str | PathLike[str]) -> Run:
     )
 
 
-def replay(files: Files, lines: Iterable[bytes]) -> Run:
-    """The run that these commits make."""
-    entries = (entry for line in lines for entry in journal.parse(line))
+def replay(files: Files, entries: Iterator[Entry]) -> Run:
+    """The run that these entries of a commit record make."""
     first = next(entries)
     _check_version(files.root, first)
     run = Run(files, Header(**_tuples(first["header"])), first["software"])

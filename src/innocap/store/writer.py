@@ -40,8 +40,8 @@ from innocap.store.verification import Damage, damage_to
 from innocap.store.view import CHANNEL_COLUMNS, View
 
 LOCK = "writer.lock"
-LOCK_WAIT = 3.0 if sys.platform == "win32" else 0.0
-"""Seconds. On Windows, a virus scanner that reads the lock looks like another writer."""
+LOCK_WAIT = 3.0 if sys.platform == "win32" else 0.5
+"""Seconds. A `Follower`'s probe looks like another writer, as does a virus scanner on Windows."""
 SPARE_BYTES = 16 * 2**20
 LEAST_PAUSE = 5.0
 """Seconds between refreshes of the view."""
