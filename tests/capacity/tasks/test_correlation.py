@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from numpy.polynomial import legendre
 
 from innocap.capacity.tasks import Responses
-from innocap.capacity.tasks.basis import Basis, task_groups
+from innocap.capacity.tasks.basis import Basis, joined, longest, task_groups
 from innocap.capacity.tasks.blocks import Blocks, Whitening, block_sums
+from innocap.capacity.tasks.design import MOST_MULTIPLIED, Design
 from innocap.capacity.tasks.request import count
 from tests.capacity.tasks.systems import listed
 
@@ -66,3 +67,23 @@ def test_letters_of_a_uniform_input_are_legendre_polynomials():
     u = np.linspace(-1, 1, 100_001)
     expected = legendre.legvander(u, 20).T * np.sqrt(2 * np.arange(21) + 1)[:, None]
     assert np.abs(Basis.fit(7 + u[:, None] / 1000, 20).values - expected).max() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("inputs", "channels", "tasks"),
+    [(1, 1, {1: 40, 2: 20, 3: 12}), (37, 2, {1: 0, 2: 9, 3: 6}), (2, 1, {4: 9, 6: 2})],
+)
+def test_sums_that_follow_from_parents_agree_with_the_task_matrix(inputs, channels, tasks):
+    rng, responses = np.random.default_rng(0), Responses()
+    for _ in range(inputs):
+        responses.add(rng.normal(size=(100, 2)), rng.uniform(size=(100, channels)))
+    basis, whitening = Basis.fit(responses.u, max(tasks)), responses.whitening()
+    record = Blocks.of(responses, basis.values, whitening, max(tasks.values()), np.float64)
+    lists = [[g.factors for g in task_groups(basis.degrees, *pair, 2)] for pair in tasks.items()]
+    factors = joined([own[np.argsort(longest(own))] for own in map(joined, lists)])
+    assert len(factors) > MOST_MULTIPLIED
+    design = Design(record, factors)
+    *_, (gram, sums) = design.grams()
+    z = record.series(design.columns, record.starts[:-1], record.y.shape[3]).reshape(len(gram), -1)
+    np.testing.assert_allclose(np.triu(gram), np.triu(z @ z.T), atol=1e-7)
+    np.testing.assert_allclose(sums, z @ record.y[:, :-1].reshape(2, -1).T, atol=1e-7)

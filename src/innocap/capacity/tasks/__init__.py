@@ -1,9 +1,11 @@
 """Capacities of polynomial tasks of the input (eq. 7): from readouts and symbols to a result."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +14,8 @@ from innocap.capacity.arrays import Array, as_symbols, as_trials, precision, tri
 from innocap.capacity.intervals import Interval, within_rank
 from innocap.capacity.moments import one_blas_thread
 from innocap.capacity.split import Split, means_and_split
-from innocap.capacity.tasks.automatic import NEGLIGIBLE, Room
-from innocap.capacity.tasks.basis import Basis, joined, task_groups
+from innocap.capacity.tasks.automatic import NEGLIGIBLE, WORTH_SEEKING, Room, most_capacity
+from innocap.capacity.tasks.basis import Basis, groups_beyond, joined
 from innocap.capacity.tasks.blocks import Blocks, Responses, Whitening
 from innocap.capacity.tasks.drift import centre_inputs
 from innocap.capacity.tasks.lags import Early, LagSearch
@@ -110,11 +112,22 @@ def capacities_of(
         job = _Job(responses, split, degree)
     # Projecting every task takes a few large products, which BLAS shares out well by itself.
     with one_blas_thread() if job.independent else nullcontext():
-        return job.measure(asked, report) if asked else job.automatic(report)
+        if not asked:
+            return job.automatic(report)
+        job.measure(asked, report)
+        report(1.0)
+        return job.result()
 
 
 class _Job:
     """One readout and its input, ready to be scored on any list of tasks."""
+
+    fit: Fit
+    scores: Scores
+    noise: Array
+    """Whitened replicates of N."""
+    freedom: float
+    """Chance gives a task its score in about so many directions."""
 
     def __init__(self, responses: Responses, split: Split | None, degree: int) -> None:
         self.responses, self.split = responses, split
@@ -126,6 +139,8 @@ class _Job:
         self.basis = Basis.fit(responses.u, degree)
         self.independent = self.basis.independent()
         self.search = LagSearch(responses, self.whitening.weights)
+        self._most: dict[int, float] = {}
+        """By degree, the most capacity that longer lists have been found able to hold."""
 
     def automatic(self, progress: OnProgress) -> TaskCapacities:
         """Score longer and longer lists, until the data ask for no more or have no more room."""
@@ -140,22 +155,25 @@ class _Job:
             """Each list takes half of what is left, since another may follow."""
             progress(1 - left + left * done / 2)
 
+        self.basis = Basis.fit(u, max(tasks))
+        self.measure(tasks, report, WEAK_STEPS)
         while True:
-            self.basis = Basis.fit(u, max(tasks))
-            result = self.measure(tasks, report, WEAK_STEPS)
             left /= 2
+            result, narrow = self.result(), room.is_narrow(tasks)
             low, high = result.unexplained_interval or (0, 0)
-            narrow = room.is_narrow(tasks)
             unexplained = low > (NEGLIGIBLE if narrow else WORTH_EXPLAINING) * abs(result.total)
-            wider = room.grown(result._cells, unexplained)
+            hopeful = partial(self._hopeful, room, low)
+            wider = room.grown(self.scores.cells, unexplained, hopeful)
             if wider == tasks:
                 progress(1.0)
                 return replace(result, _beyond=high) if narrow else result
+            if max(wider) > max(self.basis.degrees):
+                self.basis = Basis.fit(u, len(room.letters) - 1)
+            if not self._extend(wider, report):
+                self.measure(wider, report, WEAK_STEPS)
             tasks = wider
 
-    def measure(
-        self, tasks: Tasks, progress: OnProgress, weak_steps: int | None = None
-    ) -> TaskCapacities:
+    def measure(self, tasks: Tasks, progress: OnProgress, weak_steps: int | None = None) -> None:
         basis, split, whitening = self.basis, self.split, self.whitening
         if not total_count(tasks, basis.counts):
             raise InputError(
@@ -166,48 +184,78 @@ class _Job:
         if not self.independent:
             why = f" for {data.steps:,} steps of an input that is not independent in time"
             require_few(tasks, basis.counts, min(MOST_DEPENDENT, data.steps * 4 // 5), why)
-        rank, blocks, _, _ = data.y.shape
-        groups = [g for pair in tasks.items() for g in task_groups(basis.degrees, *pair, rank)]
         centred = bool(split and split._errors.centred)
         if centred:
             centre_inputs(data.flat, data.ends)
-        fit = Fit(data, groups, self.independent, progress)
+        groups = groups_beyond(basis.degrees, tasks, {}, self.rank)
+        self.fit = fit = Fit(data, groups, self.independent, progress)
         if centred or len(data.ends) > 2:
             fit.steady(levels=centred)
-        covariance, leak = covariances(data.y), float(np.mean(self.responses.leaks))
-        noise = missing = np.zeros((rank, rank))
+        total = covariances(data.y)
+        self.freedom = min(map(effective_rank, [total[0], total[0] - fit.c[0].T @ fit.c[0]]))
         if split:
-            noise, missing = _noise(split, leak, covariance)
-        scores = Scores(data, tasks, covariance, missing)
-        fit.score(scores, weak_steps, progress)
-        progress(1.0)
+            self.noise, missing = _noise(split, float(np.mean(self.responses.leaks)), total)
+            total += missing
+        self.scores = Scores(data, tasks, total)
+        fit.score(self.scores, weak_steps, progress)
 
-        unexplained, interval = _unexplained(scores, split, noise) if split else (None, None)
-        # Chance gives a task its score in about so many directions.
-        freedom = min(map(effective_rank, [covariance[0], covariance[0] - fit.c[0].T @ fit.c[0]]))
-        colour = whitening.covariance @ whitening.weights
+    def result(self) -> TaskCapacities:
+        """Of the list that was scored last."""
+        scores, split, data = self.scores, self.split, self.fit.data
+        unexplained, interval = _unexplained(scores, split, self.noise) if split else (None, None)
         return TaskCapacities(
-            tasks=tasks,
-            rank=rank,
+            tasks=scores.tasks,
+            rank=self.rank,
             steps=data.steps,
             independent=self.independent,
-            explained={degree: colour @ own @ colour.T for degree, own in scores.explained.items()},
             unexplained=unexplained,
             unexplained_interval=interval,
+            _explained=scores.explained,
+            _whitening=self.whitening,
             _search=self.search,
             _listing=Listing(
                 joined(scores.factors),
-                basis.terms,
+                self.basis.terms,
                 np.concatenate(scores.capacities),
                 np.concatenate(scores.ratios),
-                (freedom, freedom * (blocks - 1)),
+                (self.freedom, self.freedom * (len(data.starts) - 1)),
             ),
             _cells=scores.cells,
             _pairs=scores.pairs,
             _edges=np.r_[data.starts[:, 0], data.starts[-1, -1] + data.y.shape[3]]
-            - max(tasks.values()),
+            - max(scores.tasks.values()),
             _split=split,
         )
+
+    def _extend(self, wider: Tasks, progress: OnProgress) -> bool:
+        """Score only what a wider list adds, if the present blocks and fit can serve for it."""
+        tasks, letters = self.scores.tasks, self.basis.degrees
+        if not self.independent or max(wider.values()) > max(tasks.values()):
+            return False
+        if bisect_right(letters, max(wider)) > len(self.fit.data.windows):
+            return False
+        self.scores.widen(wider)
+        added = groups_beyond(letters, wider, tasks, self.rank)
+        return self.fit.score_weak(self.scores, added, WEAK_STEPS, progress)
+
+    def _hopeful(self, room: Room, unexplained: float) -> list[int]:
+        """The degrees whose further tasks may hold a good part of what is unexplained."""
+        tasks, worth = self.scores.tasks, WORTH_SEEKING * unexplained
+        unsure = {
+            degree: delay
+            for degree, delay in room.furthest.items()
+            if delay > tasks.get(degree, -1) and self._most.get(degree, math.inf) > worth
+        }
+        if not (self.independent and unsure):
+            return list(unsure)
+        basis = Basis.fit(self.responses.u, max(tasks | unsure))
+        delay = max(*tasks.values(), *unsure.values())
+        data = Blocks.of(self.responses, basis.values, self.whitening, delay, np.float32)
+        residual = self.fit.left(data)
+        for degree, delay in unsure.items():
+            groups = groups_beyond(basis.degrees, {degree: delay}, tasks, self.rank)
+            self._most[degree] = most_capacity(residual, groups, worth) if groups else 0
+        return [degree for degree in unsure if self._most[degree] > worth]
 
 
 def _noise(split: Split, leak: float, covariance: Array) -> tuple[Array, Array]:

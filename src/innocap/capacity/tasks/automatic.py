@@ -5,14 +5,18 @@ list is therefore wide from the start. Repeated trials give C_ip, which shows wh
 out more sharply than a wide list could score it, so they begin with a narrow one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from innocap.capacity.arrays import Array
+from innocap.capacity.tasks.basis import Group
+from innocap.capacity.tasks.blocks import Blocks, block_sums
 from innocap.capacity.tasks.regression import margin, unbiased
 from innocap.capacity.tasks.request import Tasks, count, letter_counts, longest_delay
+from innocap.capacity.tasks.scoring import PILOT
 
 FIRST_DELAY = 150
 """How far degrees 1 and 2 reach at first."""
@@ -27,6 +31,8 @@ GROWTH = 3
 """The factor by which a degree's tasks grow in number at a time."""
 NEGLIGIBLE = 1e-3
 """A share of the total that is not worth a longer list."""
+WORTH_SEEKING = 1 / 4
+"""The share of what is unexplained that a degree must be able to hold, if it is to grow blindly."""
 
 
 @dataclass(frozen=True)
@@ -63,16 +69,22 @@ class Room:
         first_delay = min(FIRST_DELAY, steps // 20, last_delay)
         return cls(budgets, most, first_delay, last_delay, _letters(u))
 
-    @property
+    @cached_property
     def wide(self) -> Tasks:
         return self._opening(self.budgets)
+
+    @property
+    def furthest(self) -> Tasks:
+        """The longest list of nonlinear tasks."""
+        delays = {degree: self._furthest(degree) for degree in range(2, len(self.letters))}
+        return {degree: delay for degree, delay in delays.items() if delay >= 0}
 
     def is_narrow(self, tasks: Tasks) -> bool:
         return any(tasks[degree] < delay for degree, delay in self.wide.items())
 
     def first(self, found: dict[int, int], narrow: bool) -> Tasks:
         """The first list, which also reaches well past the delays `found` for some degrees."""
-        tasks = self.wide
+        tasks = dict(self.wide)
         if narrow:
             tasks |= self._opening([degree for degree in tasks if degree > 1], NARROW)
         for degree in tasks.keys() & found.keys():
@@ -80,11 +92,13 @@ class Room:
             tasks[degree] = max(tasks[degree], min(wanted, self._furthest(degree)))
         return tasks
 
-    def grown(self, cells: dict[int, Array], unexplained: bool) -> Tasks:
+    def grown(
+        self, cells: dict[int, Array], unexplained: bool, hopeful: Callable[[], list[int]]
+    ) -> Tasks:
         """The list after the one that gave `cells`: longer wherever its edge holds capacity.
 
         If part of C_ip is `unexplained`, a narrow list becomes wide, and a wide one whose edges
-        hold nothing grows in every nonlinear degree.
+        hold nothing grows in the `hopeful` degrees.
         """
         tasks = {degree: own.shape[1] - 1 for degree, own in cells.items()}
         total = np.sum([own.sum(axis=1) for own in cells.values()], axis=0)
@@ -102,7 +116,9 @@ class Room:
         higher = any(holds_capacity(cells[g]) for g in tasks if g >= max(top - 1, 3))
         wider = self._widened(tasks, longer, higher)
         if wider == tasks and unexplained:
-            wider = self._widened(tasks, [g for g in tasks if g > 1], True)
+            degrees = hopeful()
+            longer = [g for g in degrees if g in tasks]
+            wider = self._widened(tasks, longer, longer != degrees)
         return wider
 
     def _widened(self, tasks: Tasks, longer: list[int], higher: bool) -> Tasks:
@@ -132,6 +148,26 @@ class Room:
     def _furthest(self, degree: int) -> int:
         budget = int(self.most * self._budget(degree))
         return longest_delay(self.letters, degree, budget, self.last_delay)
+
+
+def most_capacity(residual: Blocks, groups: list[Group], aim: float) -> float:
+    """An upper limit on what these tasks hold of the residual, with a margin below `aim` if it can.
+
+    Two samples tell this for a fraction of the cost of scoring: chance cancels in the product of
+    their covariances with a task.
+    """
+    halves, y = list(residual.halves()), residual.sample(PILOT).flat
+    tasks = sum(len(group.members[0]) for group in groups)
+    # One step's standard error, which falls in proportion to the steps.
+    error, steps = float(np.linalg.norm(y @ y.T)) / y.shape[1] * tasks**0.5, 1
+    while True:
+        samples = [half.sample(max(int(7 * steps * error / aim), 512)) for half in halves]
+        sums = ([block_sums(each, group)[0] / each.steps for each in samples] for group in groups)
+        products = np.concatenate([np.vecdot(*pair) for pair in sums])
+        error, steps = float(np.linalg.norm(products)), samples[0].steps
+        if 5 * error < aim or 2 * steps > halves[0].steps:
+            # Slow noise can make the sum scatter more than this, and then to either side.
+            return abs(float(products.sum())) + 2 * error
 
 
 def _letters(u: Array) -> list[int]:

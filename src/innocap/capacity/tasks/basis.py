@@ -10,7 +10,7 @@ its head, over to the readout's side: the shapes that remain are a degree lower,
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Any, TypeAlias
 
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from innocap.capacity.arrays import Array
-from innocap.capacity.tasks.request import count
+from innocap.capacity.tasks.request import Tasks, count
 from innocap.errors import InputError
 
 Index: TypeAlias = NDArray[np.integer[Any]]
@@ -145,6 +145,22 @@ class Group:
         factors = self.shapes[shape]
         factors[..., 1] += shift[:, None] * (factors[..., 0] > 0)
         return np.hstack([self.heads[head], factors])
+
+    def only(self, marked: NDArray[np.bool_]) -> "Group":
+        """With just the marked tasks, and the shapes that they need."""
+        shift, shape, head = (each[marked] for each in self.members)
+        needed = np.bincount(shape, minlength=len(self.shapes)) > 0
+        members = shift, (needed.cumsum() - 1)[shape], head
+        return replace(self, shapes=self.shapes[needed], members=members)
+
+
+def groups_beyond(degrees: list[int], tasks: Tasks, had: Tasks, rank: int) -> list[Group]:
+    """The groups of what `tasks` adds to the list `had`."""
+    added = [(degree, delay) for degree, delay in tasks.items() if delay > had.get(degree, -1)]
+    groups = [group for pair in added for group in task_groups(degrees, *pair, rank)]
+    if had:
+        groups = [g.only(longest(g.factors) > had.get(g.degree, -1)) for g in groups]
+    return [group for group in groups if len(group.shapes)]
 
 
 def task_groups(degrees: list[int], degree: int, delay: int, rank: int) -> Iterator[Group]:

@@ -1,6 +1,7 @@
 """Trial means and their symbols, laid out in blocks of time, and their sums of task x readout."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
@@ -34,6 +35,8 @@ HELD = 2**24
 FEWEST_STEPS = 32
 FORWARD, INVERSE = 25, 40
 """The cost of a sample in each transform, as timed, in products of one pair of spectra."""
+SAFE_GAIN = 1000
+"""Up to this gain, whitening in single precision adds a variance of less than 1e-8."""
 WORK = 2**18
 """Values of series worked on at a time."""
 
@@ -45,6 +48,11 @@ class Whitening:
     mean: Array
     covariance: Array
     weights: Array
+
+    @property
+    def gain(self) -> float:
+        """The most by which the weights magnify a relative error in the features."""
+        return math.sqrt((np.diag(self.covariance) @ self.weights**2).max())
 
 
 class Responses:
@@ -147,10 +155,17 @@ class Blocks:
         else:
             starts, length = _cut_around_gaps(inputs, steps, kept[kept >= delay])
             rows = np.searchsorted(kept, starts % steps)
-        y = np.empty((whitening.weights.shape[1], starts.size, length), dtype)
-        for piece, (input, row) in enumerate(zip((starts // steps).flat, rows.flat, strict=True)):
-            values = responses.means[input][row : row + length]
-            y[:, piece] = whitening.weights.T @ (values - whitening.mean).T
+        y = np.empty((whitening.weights.shape[1], len(starts), starts.shape[1] * length), dtype)
+        exact = dtype if whitening.gain < SAFE_GAIN else np.float64
+        weights = whitening.weights.T.astype(exact)
+
+        def whiten(block: int) -> None:
+            values = np.empty((starts.shape[1], length, len(whitening.mean)), exact)
+            for input, row, out in zip(starts[block] // steps, rows[block], values, strict=True):
+                np.subtract(responses.means[input][row : row + length], whitening.mean, out=out)
+            y[:, block] = weights @ values.reshape(y.shape[2], -1).T
+
+        spread(whiten, range(len(starts)))
         # Overlap-save reads past both ends of a piece, and then makes no use of what it read.
         ahead = 2 * (delay + length) + 64
         padded = np.zeros((len(letters), delay + letters.shape[1] + ahead), dtype)
@@ -173,6 +188,12 @@ class Blocks:
         every = max(self.steps // steps, 1)
         y = self.y.reshape(len(self.y), 1, self.starts.size, -1)[..., :steps]
         return replace(self, starts=self.starts.reshape(1, -1)[:, ::every], y=y[:, :, ::every])
+
+    def halves(self) -> Iterator["Blocks"]:
+        """The earlier blocks, and the later ones."""
+        middle = len(self.starts) // 2
+        for blocks in (slice(middle), slice(middle, None)):
+            yield replace(self, starts=self.starts[blocks], y=self.y[:, blocks])
 
     def thinned(self, steps: int) -> "Blocks":
         """The first pieces of every block, with about so many steps in all."""
@@ -240,12 +261,13 @@ def block_sums(data: Blocks, group: Group) -> Samples:
     rank, blocks, pieces, length = data.y.shape
     shift, shape, head = group.members
     columns = len(group.heads) * rank
-    # For each shape and step, as timed: a pass for every shift, or one transform for them all.
-    direct_cost, fft_cost = group.shifts * (10 + columns), 64 + 3 * columns
+    # For each step, as timed: a column for every shift, or one transform of each series.
+    shapes = len(group.shapes)
+    direct_cost = group.shifts * columns * (shapes + 16)
+    fft_cost = 80 * (shapes + columns) + 3 * shapes * columns
     correlate = _directly if direct_cost < fft_cost else _by_spectra
     sums = np.zeros((blocks, len(shift), rank), data.y.dtype)
-    pairs = len(group.shapes) * columns
-    at_once = max(WORK // ((len(group.shapes) + columns) * length + pairs), 1)
+    at_once = max(WORK // ((shapes + columns) * length + shapes * columns), 1)
     whole = max(at_once // pieces, 1)
 
     def add(block: int) -> None:
@@ -269,9 +291,14 @@ def block_sums(data: Blocks, group: Group) -> Samples:
 def _directly(data: Blocks, group: Group, starts: Samples, y: Samples) -> Samples:
     """(shifts, blocks, shapes, columns), with the longest shift first."""
     length, lead = y.shape[-1], group.shifts - 1
-    series = data.series(group.shapes, starts - lead, length + lead).transpose(1, 2, 0, 3)
-    y = y.transpose(1, 2, 3, 0)
-    return np.array([(series[..., i : i + length] @ y).sum(axis=1) for i in range(lead + 1)])
+    series = data.series(group.shapes, starts - lead, length + lead)
+    # With every shift of the readout as further columns, one product gives all the sums.
+    shifted = np.zeros((group.shifts, *y.shape[:-1], length + lead), y.dtype)
+    for i, own in enumerate(shifted):
+        own[..., i : i + length] = y
+    rows, columns = (each.reshape(-1, len(starts), series[0, 0].size) for each in (series, shifted))
+    sums: Samples = rows.swapaxes(0, 1) @ columns.transpose(1, 2, 0)
+    return sums.reshape(*sums.shape[:2], group.shifts, -1).transpose(2, 0, 1, 3)
 
 
 def _by_spectra(data: Blocks, group: Group, starts: Samples, y: Samples) -> Samples:

@@ -4,21 +4,22 @@ Arrays of replicates have the whole record first, and then the record without ea
 """
 
 import math
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy import linalg
 
 from innocap.capacity.arrays import Array, Samples
 from innocap.capacity.intervals import half_width, student
+from innocap.capacity.moments import CACHE, spread
 
 OnProgress: TypeAlias = Callable[[float], object]
 """Called now and then with the fraction of the work that is done."""
 
-HELD = 2**24
-"""Values of Gram matrices that are kept; larger ones are computed twice."""
+SMALL = 48
+"""The size of matrix up to which LAPACK inverts faster than products of its halves do."""
 
 
 def unreported(done: float) -> None:
@@ -95,52 +96,78 @@ def covariances(y: Samples) -> Array:
     """Replicates of the covariance of y, (rank, blocks, ...)."""
     rows = y.reshape(*y.shape[:2], -1).swapaxes(0, 1)
     mean = replicates(rows.mean(axis=2).astype(np.float64))
-    squares = replicates((rows @ rows.mT).astype(np.float64)) / rows.shape[2]
-    covariance: Array = squares - mean[:, :, None] * mean[:, None]
+    covariance = np.empty((len(mean), len(y), len(y)))
+
+    def fill(block: int) -> None:
+        covariance[1 + block] = rows[block] @ rows[block].T
+
+    spread(fill, range(len(rows)))
+    total = covariance[1:].sum(axis=0)
+    covariance[0] = 0
+    for i, own in enumerate(covariance):
+        own[:] = (total - own) / (rows.shape[2] * (len(rows) - (i > 0))) - np.outer(
+            mean[i], mean[i]
+        )
     return covariance
 
 
 def inverses(total: Array) -> Array:
-    """The inverses of replicates of a whitened covariance."""
-    identity = np.eye(total.shape[1])
-    inverse: Samples = np.linalg.inv(total + 1e-12 * identity)
-    # A direction that lives in one block, such as a lone spike, vanishes along with that block.
-    inverse[np.abs(inverse).max(axis=(1, 2)) > 1000] = identity
-    return inverse
+    """The inverses of replicates of a whitened covariance, written over them."""
+    identity, at_once = np.eye(total.shape[1]), CACHE // total[0].size + 1
+
+    def invert(first: int) -> None:
+        some = total[first : first + at_once]
+        some += 1e-12 * identity
+        # A direction that lives in one block, such as a lone spike, vanishes along with that block.
+        some[np.abs(_inverted(some)).max(axis=(1, 2)) > 1000] = identity
+
+    spread(invert, range(0, len(total), at_once))
+    return total
+
+
+def _inverted(matrices: Array) -> Array:
+    """Symmetric matrices, (copies, size, size), inverted in place by Schur's complement."""
+    half = matrices.shape[1] // 2
+    if matrices.shape[1] <= SMALL:
+        matrices[:] = np.linalg.inv(matrices)
+        return matrices
+    first, across = _inverted(matrices[:, :half, :half]), matrices[:, :half, half:]
+    slope, second = first @ across, matrices[:, half:, half:]
+    second -= across.mT @ slope
+    np.matmul(slope, -_inverted(second), out=across)
+    first -= across @ slope.mT
+    matrices[:, half:, :half] = across.mT
+    return matrices
+
+
+def projections(grams: Iterable[tuple[Array, Array]], dtype: DTypeLike) -> tuple[Array, Array]:
+    """What each task adds to those before it, and the regression weights.
+
+    `grams` are replicates of the sums of products of the columns (1, tasks), which had this
+    `dtype`: with each other, which are written over, and with the readout. Returned are replicates,
+    (1 + blocks, tasks, rank), of the readout's covariance with the orthonormalised tasks, and the
+    weights, (1 + tasks, rank).
+    """
+    ridge = max(100 * float(np.finfo(np.dtype(dtype).name).eps), 1e-11)
+    found: list[Array] = []
+    for gram, sums in grams:
+        # A slightly heavier diagonal drops tasks that only rounding tells from earlier ones, and
+        # the jackknife undoes its shrinking of the rest.
+        if not found:
+            extra = (np.diag(gram) + 1e-30) * ridge
+        np.fill_diagonal(gram, np.diag(gram) + extra)
+        factor, _ = linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
+        c = linalg.solve_triangular(factor, sums, lower=True, check_finite=False)
+        if not found:
+            weights = linalg.solve_triangular(factor, c, "T", lower=True, check_finite=False)
+        found.append(c[1:] / factor[0, 0])
+    return np.array(found), weights
 
 
 def project(
-    block_gram: Callable[[int], Array],
-    blocks: int,
-    tasks: int,
-    dtype: DTypeLike,
-    progress: OnProgress = unreported,
+    block_gram: Callable[[int], Array], blocks: int, tasks: int, dtype: DTypeLike
 ) -> tuple[Array, Array]:
-    """What each task adds to those before it, and the regression weights.
-
-    `block_gram` gives one block's sums of products of the columns (1, tasks, readout), which had
-    this `dtype`. Returned are replicates, (1 + blocks, tasks, rank), of the readout's covariance
-    with the orthonormalised tasks, and the weights, (1 + tasks, rank).
-    """
-    if blocks * tasks**2 <= HELD:
-        block_gram = cache(block_gram)
-    total = block_gram(0).copy()
-    for block in range(1, blocks):
-        total += block_gram(block)
-        progress(block / (2 * blocks))
-    # A slightly heavier diagonal drops tasks that only rounding tells from earlier ones, and the
-    # jackknife undoes its shrinking of the rest. A much heavier one for the readout lets one
-    # Cholesky factor, of tasks and readout together, do the projecting.
-    ridge = max(100 * float(np.finfo(np.dtype(dtype).name).eps), 1e-11)
-    extra = (np.diag(total) + 1e-30) * ridge
-    extra[1 + tasks :] = 2 * np.diag(total)[1 + tasks :].sum() + 1
-    total[np.diag_indices_from(total)] += extra
-    fitted, readout = slice(1 + tasks), slice(1 + tasks, None)
-    out = np.empty((1 + blocks, tasks, len(total) - 1 - tasks))
-    for i in range(1 + blocks):
-        gram = total - block_gram(i - 1) if i else total
-        factor = np.linalg.cholesky(gram)
-        out[i] = factor[readout, 1 : 1 + tasks].T / np.sqrt(gram[0, 0])
-        progress((blocks + i) / (2 * blocks))
-    weights: Samples = np.linalg.solve(total[fitted, fitted], total[fitted, readout])
-    return out, weights
+    """`projections`, from each block's sums of products of the columns (1, tasks, readout)."""
+    total = sum(map(block_gram, range(1, blocks)), block_gram(0))
+    rows = [(total - each)[: 1 + tasks] for each in (0, *map(block_gram, range(blocks)))]
+    return projections(((own[:, : 1 + tasks], own[:, 1 + tasks :]) for own in rows), dtype)

@@ -13,6 +13,7 @@ from innocap.capacity.difference import Quantity
 from innocap.capacity.intervals import Interval, quote, within_rank
 from innocap.capacity.split import Split
 from innocap.capacity.tasks.basis import Factors, longest
+from innocap.capacity.tasks.blocks import Whitening
 from innocap.capacity.tasks.lags import Early, LagSearch
 from innocap.capacity.tasks.regression import leaning, margin, unbiased
 from innocap.capacity.tasks.request import Tasks, spell_tasks
@@ -74,11 +75,12 @@ class TaskCapacities:
     """The steps that were scored, of all inputs."""
     independent: bool
     """Whether the input is independent in time. If not, tasks were projected and whitened."""
-    explained: dict[int, Array]
-    """Degree -> the covariance that it explains, (features, features), in the readout's units."""
     unexplained: float | None
     """C_ip less the total. None with one trial, which has no C_ip."""
     unexplained_interval: Interval | None
+    _explained: dict[int, Array]
+    """Whitened."""
+    _whitening: Whitening
     _search: LagSearch
     _listing: Listing
     _cells: dict[int, Array]
@@ -98,6 +100,12 @@ class TaskCapacities:
     @property
     def total_interval(self) -> Interval:
         return self._interval_of(list(self.tasks), self._beyond)
+
+    @cached_property
+    def explained(self) -> dict[int, Array]:
+        """By degree, the covariance explained, (features, features), in the readout's units."""
+        colour = self._whitening.covariance @ self._whitening.weights
+        return {degree: colour @ own @ colour.T for degree, own in self._explained.items()}
 
     @property
     def lower_bound(self) -> bool:

@@ -5,33 +5,31 @@ correlated with what that fit leaves, so that chance gives them little, and the 
 that little off. For tasks that are not orthonormal, the regression takes them all.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
 from innocap.capacity.arrays import Array, Samples
 from innocap.capacity.tasks import drift
 from innocap.capacity.tasks.basis import Factors, Group, Index, joined, longest
-from innocap.capacity.tasks.blocks import WORK, Blocks, block_sums
+from innocap.capacity.tasks.blocks import Blocks, block_sums
+from innocap.capacity.tasks.design import Design
 from innocap.capacity.tasks.regression import (
     OnProgress,
     inverses,
-    project,
+    projections,
     replicates,
     unbiased,
     unreported,
 )
 from innocap.capacity.tasks.request import Tasks
 
-Place: TypeAlias = tuple[int, slice]
-"""A block, and some of its pieces."""
-
 FIT_SHARE = 0.25
 """About how much of the work it is to pick the tasks to fit."""
 PILOT = 4096
 """Steps from which the strongest tasks are picked."""
+CLEAR = 40
+"""How far a chi-square must pass twice its degrees of freedom for chance to be ruled out."""
 MOST_WITH_TAIL = 512
 """The most tasks that are fitted, with the tail of the linear memory."""
 
@@ -39,19 +37,32 @@ MOST_WITH_TAIL = 512
 class Scores:
     """Capacities, gathered as groups of tasks are scored."""
 
-    def __init__(self, data: Blocks, tasks: Tasks, covariance: Array, missing: Array) -> None:
-        """From replicates of the covariance of the trial mean, and of what single trials add."""
-        self.data, self.covariance, self.inverse = data, covariance, inverses(covariance + missing)
-        copies, rank, _ = self.inverse.shape
-        self.cells = {degree: np.zeros((copies, delay + 1)) for degree, delay in tasks.items()}
+    def __init__(self, data: Blocks, tasks: Tasks, total: Array) -> None:
+        """`total` holds replicates of the covariance of single trials, and is used up."""
+        self.data, self.inverse = data, inverses(total)
+        self.cells: dict[int, Array] = {}
         """Replicates of the capacity of each degree, by longest delay."""
-        self.pairs = {degree: np.zeros((copies - 1, copies - 1)) for degree in tasks}
+        self.pairs: dict[int, Array] = {}
         """For each degree, what each pair of blocks adds to its total by chance."""
-        self.explained = {degree: np.zeros((rank, rank)) for degree in tasks}
+        self.explained: dict[int, Array] = {}
         self.factors: list[Factors] = []
         self.capacities: list[Array] = []
         self.ratios: list[Array] = []
         """Each task's plain score over what chance gives it."""
+        self.widen(tasks)
+
+    @property
+    def tasks(self) -> Tasks:
+        return {degree: own.shape[1] - 1 for degree, own in self.cells.items()}
+
+    def widen(self, tasks: Tasks) -> None:
+        """Make room for a list that holds the present one."""
+        copies, rank, _ = self.inverse.shape
+        for degree, delay in tasks.items():
+            had = self.cells.get(degree, np.zeros((copies, 0)))
+            self.cells[degree] = np.hstack([had, np.zeros((copies, delay + 1 - had.shape[1]))])
+            self.pairs.setdefault(degree, np.zeros((copies - 1, copies - 1)))
+            self.explained.setdefault(degree, np.zeros((rank, rank)))
 
     @cached_property
     def powers(self) -> Array:
@@ -118,10 +129,10 @@ class Fit:
         self, data: Blocks, groups: list[Group], orthonormal: bool, progress: OnProgress
     ) -> None:
         self.data, self.groups = data, groups
-        self.listed = [group.factors for group in groups]
-        counts = [len(factors) for factors in self.listed]
+        listed = [group.factors for group in groups]
+        counts = [len(factors) for factors in listed]
         degrees = np.repeat([group.degree for group in groups], counts)
-        delays = np.concatenate([longest(factors) for factors in self.listed])
+        delays = np.concatenate([longest(factors) for factors in listed])
         fitted = np.ones(len(delays), bool)
         # So few tasks are fitted in less time than it takes to pick among them.
         few = min(max(32, (2**24 / data.steps) ** 0.5), data.steps // 8)
@@ -134,12 +145,12 @@ class Fit:
         self.chosen = np.split(fitted, np.cumsum(counts)[:-1])
         order = np.lexsort((delays[fitted], degrees[fitted]))
         self.degrees = degrees[fitted][order]
-        self.factors = joined([f[c] for f, c in zip(self.listed, self.chosen, strict=True)])[order]
+        self.factors = joined([f[c] for f, c in zip(listed, self.chosen, strict=True)])[order]
         self._regress(progress if fitted.all() else unreported)
 
     def steady(self, levels: bool) -> None:
         """Take what changes between inputs out of the readout, and if anything does, fit again."""
-        fitted, y = self._series(), self.data.flat
+        fitted, y = self._series(self.data), self.data.flat
         if (change := drift.between_inputs(y - fitted, fitted, self.data.ends, levels)) is not None:
             y -= change
             self._regress(unreported)
@@ -152,47 +163,46 @@ class Fit:
         for degree in np.unique(self.degrees):
             own = self.degrees == degree
             scores.add(int(degree), self.factors[own], self.c[:, own], fitted=True)
-        others = [i for i, chosen in enumerate(self.chosen) if not chosen.all()]
-        if not others:
-            return
-        residual = self.data.flat
-        residual -= self._series()
-        drift.take_off_slow(residual, self.data.ends)
+        pairs = zip(self.groups, self.chosen, strict=True)
+        others = [group.only(~chosen) for group, chosen in pairs if not chosen.all()]
+        self.score_weak(scores, others, weak_steps, progress)
+
+    def score_weak(
+        self, scores: Scores, groups: list[Group], weak_steps: int | None, progress: OnProgress
+    ) -> bool:
+        """Add tasks that were not fitted. False if one is so strong that it should have been."""
         # The fit takes with it, by chance, this share of every other task's covariance.
-        lost = (1 + len(self.factors)) / self.data.steps
-        thinned = self.data.thinned(weak_steps or self.data.steps)
-        done = np.cumsum([len(self.groups[i].shapes) for i in others])
-        for i, share in zip(others, done / done[-1], strict=True):
-            data = self.data if self.groups[i].degree == 1 else thinned
-            sums, factors = block_sums(data, self.groups[i]), self.listed[i]
+        lost, strongest = (1 + len(self.factors)) / self.data.steps, 0.0
+        done = np.cumsum([len(group.shapes) for group in groups])
+        for group, shapes in zip(groups, done, strict=True):
+            data = self._residual
+            if weak_steps and group.degree > 1:
+                data = data.thinned(weak_steps)
+            sums = block_sums(data, group)
             sums /= data.y[0, 0].size * (1 - lost)
-            if self.chosen[i].any():
-                sums, factors = sums[:, ~self.chosen[i]], factors[~self.chosen[i]]
-            scores.add(self.groups[i].degree, factors, replicates(sums), fitted=False)
-            progress(FIT_SHARE + (1 - FIT_SHARE) * float(share))
+            scores.add(group.degree, group.factors, replicates(sums), fitted=False)
+            strongest = max(strongest, scores.capacities[-1].max())
+            progress(FIT_SHARE + (1 - FIT_SHARE) * float(shapes / done[-1]))
+        return bool(strongest * min(PILOT, self.data.steps) < 2 * len(self.data.y) + CLEAR)
+
+    def left(self, data: Blocks) -> Blocks:
+        """The data, whose readout is written over with what the fit leaves of it."""
+        residual = data.flat
+        residual -= self._series(data)
+        drift.take_off_slow(residual, data.ends)
+        return data
+
+    @cached_property
+    def _residual(self) -> Blocks:
+        return self.left(self.data)
 
     def _regress(self, progress: OnProgress) -> None:
-        rank, blocks, _, _ = self.data.y.shape
-        columns = _columns(self.factors, rank)
+        grams = Design(self.data, self.factors).grams(progress)
+        self.c, self.weights = projections(grams, self.data.y.dtype)
 
-        def block_gram(block: int) -> Array:
-            gram = np.zeros((len(columns), len(columns)))
-            for where, design in _designs(self.data, columns, block):
-                design[-rank:] = self.data.y[:, *where].reshape(rank, -1)
-                gram += design @ design.T
-            return gram
-
-        dtype = self.data.y.dtype
-        self.c, self.weights = project(block_gram, blocks, len(self.factors), dtype, progress)
-
-    def _series(self) -> Samples:
+    def _series(self, data: Blocks) -> Samples:
         """(rank, steps): the fitted readout."""
-        fitted, columns = np.empty_like(self.data.y), _columns(self.factors, 0)
-        weights = self.weights.T.astype(fitted.dtype)
-        for block in range(fitted.shape[1]):
-            for where, design in _designs(self.data, columns, block):
-                fitted[:, *where] = (weights @ design).reshape(len(fitted), -1, fitted.shape[3])
-        return fitted.reshape(len(fitted), -1)
+        return Design(data, self.factors).weighted(self.weights)
 
 
 def _strongest(size: Samples, pilot: Blocks, linear: Samples, delays: Index, steps: int) -> Samples:
@@ -222,19 +232,3 @@ def _strongest(size: Samples, pilot: Blocks, linear: Samples, delays: Index, ste
     spare = min(MOST_WITH_TAIL, steps // 8) - fitted.sum()
     fitted[tail[np.argsort(delays[tail], kind="stable")[:spare]]] = True
     return fitted
-
-
-def _columns(factors: Factors, spare: int) -> Factors:
-    """The constant, the tasks, and `spare` more constants to be written over."""
-    blank = np.zeros((1 + spare, *factors.shape[1:]), factors.dtype)
-    return np.vstack([blank[:1], factors, blank[1:]])
-
-
-def _designs(data: Blocks, columns: Factors, block: int) -> Iterator[tuple[Place, Samples]]:
-    """Parts of a block, each with the values, (columns, steps), of these tasks."""
-    _, _, pieces, length = data.y.shape
-    some = max(max(WORK // len(columns), 2048) // length, 1)
-    for first in range(0, pieces, some):
-        where = block, slice(first, first + some)
-        design = data.series(columns, data.starts[where], length)
-        yield where, design.reshape(len(columns), -1)
