@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from innocap.capacity.arrays import Array
+from innocap.capacity.difference import ByTrial
 from innocap.capacity.drift import SLACK, SplitFit
 from innocap.capacity.intervals import (
     STANDS_OUT,
@@ -119,8 +120,8 @@ def offsets_restored(fit: SplitFit, inputs: int) -> SplitFit:
 
 def trial_arms(
     fit: SplitFit, waves: Array, differences: Differences | None, noisiness: Array, contrasts: int
-) -> Arms:
-    """The arms of C_i's interval, if whole trials differ; otherwise 0."""
+) -> tuple[Arms, ByTrial]:
+    """The arms of C_i's interval, which are 0 unless whole trials differ, and what they rest on."""
     table, shares = fit.table, fit.shares
     steps, count = table.steps.sum(), table.count.sum()
     gamma = np.maximum(1 - noisiness, 0)
@@ -138,8 +139,9 @@ def trial_arms(
     linear *= 2 * math.sqrt(table.leak.sum() / count) / steps
     folds = fit.inputs.sums(linear)
     in_signal = excess_error(folds, waves @ linear, folds.size) * student(folds.size)
+    by_trial = ByTrial(groups.ravel(), folds.ravel())
     if not (error or in_signal or differences):
-        return 0.0, 0.0
+        return (0.0, 0.0), by_trial
 
     in_time = waves @ shares.noise_influence
     half = math.hypot(student(len(in_time)) * math.sqrt(in_time @ in_time), in_signal)
@@ -150,4 +152,4 @@ def trial_arms(
     if differences and (table.count.shape[1] <= FOLDS or fit.inputs.count > 1):
         least, most = differences.arms(gamma, contrasts)
         below, above = max(below, math.hypot(half, least)), max(above, math.hypot(half, most))
-    return below, above
+    return (below, above), by_trial

@@ -21,12 +21,12 @@ from innocap.capacity.arrays import (
 )
 from innocap.capacity.difference import Quantity
 from innocap.capacity.drift import SplitFit
+from innocap.capacity.error_parts import Errors
 from innocap.capacity.intervals import (
     Arms,
     Interval,
     ShareEstimate,
     Shares,
-    combine,
     half_width,
     quote,
     skewed,
@@ -45,45 +45,6 @@ HIDDEN_LOAD = 0.75
 """The part of a very heavy load that whitening hides, as measured on known systems."""
 FORETOLD_LOAD = 0.03
 """The most load that a direction may gain in a mean of more trials than were taken."""
-
-
-@dataclass(frozen=True)
-class Errors:
-    """What figures that are derived from a split need to know of its errors."""
-
-    shares: Shares
-    """Sigma and N before any correction, with the influence of each block of time."""
-    trials: Arms
-    """What whole trials add to C_i's interval, below and above; 0 unless they stand out."""
-    steps: int
-    """Of all inputs together."""
-    left: float
-    """How much too high C_i may still be for want of independent steps; too low, if negative."""
-    offsets: Array
-    """(features, features): the part of N that is offsets of whole trials, if they stand out."""
-    edges: Array
-    """(blocks + 1,): the steps between which the blocks lie, with the inputs end to end."""
-    slack: Array | None = None
-    """If trials may differ, how far below 0 that can take each direction's gamma."""
-    centred: bool = False
-    """Whether inputs were each centred on their own mean."""
-    aligned: bool = False
-    """Whether C_ip is the mean of each input's own."""
-
-    @property
-    def total(self) -> Array:
-        """(dof, features, features): independent errors of Sigma, whose squares sum to its own."""
-        return combine(self.shares.waves, self.shares.total.influence)
-
-    @property
-    def noise(self) -> Array:
-        """The errors of N that go with them."""
-        return combine(self.shares.waves, self.shares.noise.influence)
-
-    def arms(self, half: float, scale: float) -> Arms:
-        """Below and above a capacity that scatters by `half` and takes `scale` of the rest."""
-        below, above = (math.hypot(half, scale * arm) for arm in self.trials)
-        return above - scale * min(self.left, 0), below + scale * max(self.left, 0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -147,7 +108,7 @@ class Split:
         errors = self._errors
         influence, waves = -errors.shares.noise_influence, errors.shares.waves
         in_time = half_width(influence, waves), len(waves), influence, errors.edges
-        return Quantity(self.c_ip, *in_time, errors.trials[::-1], -errors.left)
+        return Quantity(self.c_ip, *in_time, errors.trials[::-1], -errors.left, errors.by_trial)
 
     def share(self, covariance: Array) -> float:
         """Tr(covariance Sigma^+): how much of the rank a part of the covariance takes."""
@@ -202,7 +163,7 @@ class Split:
         below, above = np.hypot(in_time, scale * np.array(errors.trials))
         counts = self.inputs, self.trials, errors.steps
         split = assembled(shares, share, noisiness, (below, above), self.mean, *counts)
-        own = replace(split._errors, slack=slack, offsets=errors.offsets / m)
+        own = replace(split._errors, slack=slack, offsets=errors.offsets / m, edges=errors.edges)
         return replace(split, _errors=own, left_out=self.left_out, mean_of=m * self.mean_of)
 
     def _foretells(self, averaged: Shares) -> bool:
@@ -320,14 +281,19 @@ def _split(fit: SplitFit, moments: Moments) -> Split:
     else:
         offsets, slack = np.zeros_like(offsets), None
     share, noisiness = _corrected(fit.shares, slack)
-    arms = trial_arms(fit, waves, differences, noisiness, moments.contrasts)
+    arms, by_trial = trial_arms(fit, waves, differences, noisiness, moments.contrasts)
     counts = moments.inputs, moments.trials, steps
     split = assembled(fit.shares, share, noisiness, arms, fit.mean, *counts)
-    aligned = fit.shares.inverting is not None
     errors = replace(
-        split._errors, offsets=offsets, slack=slack, centred=fit.is_centred, aligned=aligned
+        split._errors,
+        offsets=offsets,
+        edges=np.r_[0, fit.table.steps.cumsum()],
+        by_trial=by_trial,
+        slack=slack,
+        centred=fit.is_centred,
+        aligned=fit.shares.inverting is not None,
     )
-    return replace(split, _errors=replace(errors, edges=np.r_[0, fit.table.steps.cumsum()]))
+    return replace(split, _errors=errors)
 
 
 def _corrected(shares: Shares, slack: Array | None) -> tuple[ShareEstimate, Array]:

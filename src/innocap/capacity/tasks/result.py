@@ -1,7 +1,7 @@
 """What `task_capacities` gives."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -187,11 +187,7 @@ class TaskCapacities:
         half = margin(values, np.sum(whole, axis=0) if whole else None)
         influence = (values[1:].mean() - values[1:]) * (1 - 1 / blocks)
         own = Quantity(value, half, blocks - 1, influence, self._edges)
-        if not self._split or value <= 0:
-            return own
-        c_ip = self._split._quantity()
-        share, (below, above) = value / max(c_ip.value, value), c_ip.trials
-        return replace(own, trials=(share * below, share * above), bias=share * c_ip.bias)
+        return own.part_of(self._split._quantity()) if self._split else own
 
     def _own(self, degree: int) -> Array:
         if degree not in self._cells:
