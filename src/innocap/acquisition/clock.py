@@ -148,7 +148,7 @@ class Clock:
         """Release 0.1.0 kept no count, and that of a killed simulation may lag far behind."""
         if real and run.spent is not None:
             return run.spent
-        held = sum(self._playing(plans[each.index], len(each.rows("trial"))) for each in run.points)
+        held = sum(self._playing(plans[each.index], each.committed) for each in run.points)
         return max(run.spent or 0.0, held)
 
     def _turn(self, before: Plan | None, after: Plan | None) -> float:

@@ -96,7 +96,7 @@ class Loop:
         if not (clipped := self._take(plan, queue)):
             return not queue
         again = sum(1 for _ in plan.records(range(begun(point))))
-        if len(point.rows("trial")) >= plan.trials() and not self._clock.allows(plan, 0, again):
+        if point.committed >= plan.trials() and not self._clock.allows(plan, 0, again):
             self._schedule.close(plan, point)
             self._operator.note(
                 f"point {point.index} clipped, and stop.time is too short to take it again, so it "

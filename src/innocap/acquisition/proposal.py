@@ -224,8 +224,8 @@ def _try_out(keys: dict[str, Any], bench: Bench) -> tuple[float, Array]:
         ranges = player.pilot_ranges(lambda: player.once(body))
         plan = plan.read_back(player.configure(ranges))
         traces = [player.once(plan.body(record)) for record in plan.records([0])]
-    readouts = readout_set(plan.protocol, bench)
-    split = estimate([readout_of(trace, plan.sampling, readouts) for trace in traces])
+    symbols, readouts = plan.stimulus.symbols(0), readout_set(plan.protocol, bench)
+    split = estimate([readout_of(trace, symbols, plan.sampling, readouts) for trace in traces])
     return min(_LONGER_RUN * max(ranges[1:]), rig.limits.range), split.gamma
 
 

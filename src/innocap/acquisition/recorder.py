@@ -87,7 +87,8 @@ class Recorder:
         )
 
     def _row(self, record: Record, trace: Trace) -> Row:
-        readout = readout_of(trace, self._point.sampling, self._point.readout_set)
+        symbols = self._stimulus.symbols(record.input)
+        readout = readout_of(trace, symbols, self._point.sampling, self._point.readout_set)
         return _described(record, trace), trace.codes, readout
 
     def _commit(self, rows: list[Row], played: Iterable[Record] = ()) -> None:
@@ -99,10 +100,12 @@ class Recorder:
         self.live.update(point)
 
 
-def readout_of(trace: Trace, sampling: Sampling, readouts: ReadoutSet) -> Samples:
-    """A trace's (steps, features)."""
+def readout_of(trace: Trace, symbols: Samples, sampling: Sampling, readouts: ReadoutSet) -> Samples:
+    """The (steps, features) of a trace that played these symbols."""
     record, channels = _described(Record("trial"), trace), range(1, len(trace.codes))
-    return derive(record, trace.codes, channels, sampling, readouts.taps, readouts.cutoff)
+    return derive(
+        record, trace.codes, channels, sampling, readouts.taps, readouts.cutoff, symbols=symbols
+    )
 
 
 def _needs_wider_range(trace: Trace, upload: Upload) -> bool:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from innocap.acquisition.clock import Clock
 from innocap.acquisition.experiment import Experiment
 from innocap.acquisition.plan import Plan, readout_set
-from innocap.analysis.point import analyze_runs
+from innocap.analysis.point import Wanted, analyze_point
 from innocap.analysis.scores import score_trials
 from innocap.analysis.scores.targets import law_for, targets_of
 from innocap.analysis.tally import KEPT, POLYNOMIALS
@@ -102,14 +102,11 @@ def useful_inputs(plan: Plan) -> int:
 
 def _half_width(trials: Trials, measure: str) -> float:
     """As the results will give it."""
-    if measure not in CAPACITIES:
-        low, high = score_trials(trials, [measure])[measure].nmse_interval
-        return (high - low) / 2
-    (point,) = analyze_runs(
-        {trials.origin: [trials]}, None if measure == "nonlinear" else False, None, lambda _: None
-    )
-    interval = point.tasks.nonlinear_interval if point.tasks else None
-    if not (interval := point.c_ip_interval if measure == "c_ip" else interval):
-        raise InputError("; ".join(point.notes))
-    low, high = interval
-    return (high - low) / 2
+    if measure in CAPACITIES:
+        point = analyze_point(trials, Wanted(measure != "c_ip", findings=False, noise=False))
+        nonlinear = point.tasks.nonlinear_interval if point.tasks else None
+        if not (interval := point.c_ip_interval if measure == "c_ip" else nonlinear):
+            raise InputError("; ".join(point.notes))
+    else:
+        interval = score_trials(trials, [measure])[measure].nmse_interval
+    return (interval[1] - interval[0]) / 2
