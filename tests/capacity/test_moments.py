@@ -40,6 +40,25 @@ def test_many_trials_stream_in_small_batches(monkeypatch):
     assert np.trace(whole.noise) == pytest.approx(x.var(axis=0, ddof=1).mean(0).sum(), rel=0.02)
 
 
+@pytest.mark.parametrize(
+    "shape", [(2500, 2, 9, 2), (70, 3, 101, 3), (3, 77, 130, 2), (2, 18, 40, 9)]
+)
+def test_inputs_taken_together_give_the_sums_of_trials_taken_singly(shape, monkeypatch):
+    x = np.random.default_rng(0).normal(size=shape) + 5
+    together, singly = Moments(x[0, 0]), Moments(x[0, 0])
+    np.testing.assert_allclose(list(together.add_all(x)), x.mean(axis=1))
+    monkeypatch.setattr(module, "BATCH", 0)
+    for trials in x:
+        singly.add(trials)
+    assert (together.inputs, together.trials) == (len(x), len(x) * x.shape[1])
+    for name in ("means", "leak", "noise", "count"):
+        ours, plain = (getattr(each.table, name) for each in (together, singly))
+        np.testing.assert_allclose(ours, plain, atol=1e-9)
+    ours, plain = together.table, singly.table
+    np.testing.assert_allclose(ours.cross[..., -1], plain.cross[..., -1], atol=1e-9)
+    np.testing.assert_allclose(ours.offsets.sum(axis=0), plain.offsets.sum(axis=0))
+
+
 def test_inputs_with_unequal_trials_are_unbiased():
     rng, system = np.random.default_rng(0), System(2, 6, steps=4000, noise=1.5)
     moments = Moments(system.play(rng)[0])

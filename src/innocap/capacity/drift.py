@@ -14,7 +14,8 @@ from scipy import special
 
 from innocap.capacity.arrays import Array
 from innocap.capacity.intervals import STANDS_OUT, Part, Shares, combine, directions
-from innocap.capacity.moments import BlockSums, Moments
+from innocap.capacity.moments import Moments
+from innocap.capacity.table import BlockSums
 
 WAVES = 16
 """Independent errors that a test wants, from within all windows together or from between them."""

@@ -11,17 +11,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cache, lru_cache, reduce
 from itertools import groupby, islice
 from operator import length_hint
 from threading import Lock
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from innocap.capacity.arrays import Array, Samples, precision
+from innocap.capacity.table import FOLDS, BlockSums
 
 Job = TypeVar("Job")
 
@@ -33,55 +34,13 @@ TABLE = 2**23
 """Values in a table of matrices; wide readouts get fewer rows and columns."""
 MOST_ROWS, LONG_TABLE = 2048, 2**18
 """Limits on the rows, and on the values of their matrices, of a table for many inputs."""
-FOLDS = 4
-"""Products with the mean are the dearest, and are linear: contrasts are summed into this many."""
+LONG_PRODUCT = 64
+"""Steps from which a product of narrow series costs more than the call that makes it."""
 MOST_THREADS = 8
 _limiting = Lock()
 """The limit is the process's, so only one caller at a time may set and restore it."""
 _cores = ContextVar("cores", default=1)
 """The threads that BLAS was allowed before this caller held it to one."""
-
-
-@dataclass
-class BlockSums:
-    """Sums by block of time. With m the trial mean less an origin, followed by a 1:"""
-
-    means: Array
-    """(rows, d + 1, d + 1): m m'. The last entry counts the steps."""
-    leak: Array
-    """(rows,): 1/K for each step, the share of the noise that stays in the trial mean."""
-    noise: Array
-    """(rows, columns, d, d): c c' of the contrasts c."""
-    cross: Array
-    """(rows, up to FOLDS, d, d + 1): c m', with the columns folded."""
-    count: Array
-    """(rows, columns): steps of contrast."""
-    offsets: Array
-    """(rows, d, d): the part of `noise` that is each contrast's own mean over time."""
-
-    @classmethod
-    def zeros(cls, rows: int, columns: int, d: int) -> Self:
-        cells, folded = (rows, columns), (rows, min(columns, FOLDS))
-        shapes = [(rows, d + 1, d + 1), (rows,), (*cells, d, d), (*folded, d, d + 1), cells]
-        return cls(*map(np.zeros, [*shapes, (rows, d, d)]))
-
-    @property
-    def steps(self) -> Array:
-        """(rows,)."""
-        return self.means[:, -1, -1]
-
-    @property
-    def mean_leak(self) -> float:
-        """1/K, averaged over the steps."""
-        return float(self.leak.sum() / self.steps.sum())
-
-    def arrays(self) -> list[Array]:
-        return [getattr(self, field.name) for field in fields(self)]
-
-    def used(self) -> "BlockSums":
-        """Without the empty rows at the end."""
-        rows = np.flatnonzero(self.leak)[-1] + 1
-        return BlockSums(*(sums[:rows] for sums in self.arrays()))
 
 
 class Piece(NamedTuple):
@@ -94,23 +53,25 @@ class Piece(NamedTuple):
     """The steps that it gives each block."""
 
     def blocked(self, values: Array) -> Array:
-        """Its values, (steps, d), as (blocks, length, d), with zeros to fill the last block."""
-        if short := self.blocks * self.length - len(values):
-            values = np.concatenate([values, np.zeros((short, values.shape[1]))])
-        return values.reshape(self.blocks, self.length, -1)
+        """Its values, (..., steps, d), as (..., blocks, length, d), filled up with zeros."""
+        *outer, steps, d = values.shape
+        if short := self.blocks * self.length - steps:
+            values = np.concatenate([values, np.zeros((*outer, short, d))], axis=-2)
+        return values.reshape(*outer, self.blocks, self.length, d)
 
 
 @dataclass
 class _Running:
-    """An input whose trials are being taken in."""
+    """Inputs whose trials are being taken in."""
 
     mean: Array
+    """(inputs, steps, d)."""
     row: int
-    """Its first in the table."""
+    """Their first in the table."""
     length: int
-    """The steps that it puts in each row."""
+    """The steps that each puts in a row."""
     folded: Array
-    """(its rows, FOLDS, d): the sums of the folds of its contrasts."""
+    """(inputs, rows of each, FOLDS, d): the sums of the folds of their contrasts."""
     trials: int = 1
     whole: bool = False
 
@@ -143,28 +104,19 @@ class Moments:
         Trials are drawn from the iterable a few at a time. `place` is the input's position among
         all inputs, for Moments that will be merged.
         """
-        remaining = iter(trials)
-        mean = np.array(next(remaining), dtype=np.float64, order="C")
-        steps, d = mean.shape
-        row, length = self._locate(self.inputs if place is None else place, steps)
-        running = _Running(mean, row, length, np.zeros((-(-steps // length), FOLDS, d)))
-        most = BATCH // mean.size + 1
-        while batch := list(islice(remaining, min(most, self._columns - self._column(running)))):
-            # If these are known to be the last, their pass takes in the mean too.
-            running.whole = length_hint(remaining, 1) == 0
-            self._add_contrasts(batch, running)
-            batch.clear()
+        return np.asarray(self._add_together(trials, self.inputs if place is None else place)[0])
 
-        def add_mean(piece: Piece) -> None:
-            self._add_mean(piece.blocked(centred(mean[piece.steps], self.origin)), piece, count)
-
-        count = running.trials
-        if not running.whole:
-            each_piece(add_mean, pieces(steps, length, CACHE // d, row))
-        self.inputs += 1
-        self.trials += count
-        self.contrasts += count - 1
-        return mean
+    def add_all(self, x: Samples) -> Iterator[Array]:
+        """Take in (inputs, trials, steps, features), and yield each input's mean."""
+        at_once = max(CACHE // x[0].size, 1)
+        for first in range(0, len(x), at_once):
+            some, place = x[first : first + at_once], self.inputs
+            self._locate(place + len(some) - 1, x.shape[2])
+            # Inputs that share a row of the table take turns.
+            sharing = max((1 << self._halvings) // self._blocks, 1)
+            turns = range(min(sharing, len(some)))
+            means = [self._add_together(some[i::sharing].swapaxes(0, 1), place + i) for i in turns]
+            yield from (means[i % sharing][i // sharing] for i in range(len(some)))
 
     @property
     def rows_per_input(self) -> int:
@@ -182,50 +134,80 @@ class Moments:
         self.trials += other.trials
         self.contrasts += other.contrasts
 
+    def _add_together(self, trials: Iterable[Samples], place: int) -> Array:
+        """As `add`. A trial may be (inputs, steps, d), of inputs whose rows follow each other."""
+        remaining = iter(trials)
+        mean = np.array(next(remaining), dtype=np.float64, order="C", ndmin=3)
+        inputs, steps, d = mean.shape
+        row, length = self._locate(place, steps)
+        running = _Running(mean, row, length, np.zeros((inputs, -(-steps // length), FOLDS, d)))
+        most = BATCH // mean.size + 1
+        # Short blocks are joined with those of the next rounds of the columns.
+        rounds = max(min(LONG_PRODUCT // length, most // self._columns), 1)
+        while True:
+            column = self._column(running)
+            wanted = self._columns - column if column else rounds * self._columns
+            if not (batch := list(islice(remaining, min(most, wanted)))):
+                break
+            # If these are known to be the last, their pass takes in the mean too.
+            running.whole = length_hint(remaining, 1) == 0
+            self._add_contrasts(batch, running)
+            batch.clear()
+
+        def add_mean(piece: Piece) -> None:
+            m = piece.blocked(centred(mean[:, piece.steps], self.origin))
+            _add_mean(self._rows_of(running), m, piece, running.trials)
+
+        if not running.whole:
+            each_piece(add_mean, pieces(steps, length, CACHE // d))
+        self.inputs += inputs
+        self.trials += inputs * running.trials
+        self.contrasts += inputs * (running.trials - 1)
+        return mean
+
     def _add_contrasts(self, batch: list[Samples], running: _Running) -> None:
         """Contrast each trial with all before it, and bring `running` up to date."""
-        steps, d = running.mean.shape
-        size, seen, row = len(batch), running.trials, running.row
-        columns = slice(self._column(running), self._column(running) + size)
+        inputs, steps, d = running.mean.shape
+        size, seen, column = min(len(batch), self._columns), running.trials, self._column(running)
+        columns, dealt = slice(column, column + size), np.bincount(np.arange(len(batch)) % size)
         self._grow(columns=columns.stop)
-        table, folds = self.table, min(columns.stop, FOLDS)
-        mixing = _mixing(seen, size, columns.start)
-        earlier = running.folded[:, :folds].copy()
+        table, folds = self._rows_of(running), min(columns.stop, FOLDS)
+        rounds = [batch[i : i + size] for i in range(0, len(batch), size)]
+        mixings = [_mixing(seen + i * size, size, len(own), column) for i, own in enumerate(rounds)]
+        earlier = running.folded[:, :, :folds].copy()
         sums: dict[int, Array] = {}
 
         def add(piece: Piece) -> None:
-            rows, mean = piece.rows, running.mean[piece.steps]
-            apart = np.empty((size, piece.blocks * piece.length, d))
-            for trial, out in zip(batch, apart, strict=True):
-                np.subtract(trial[piece.steps], mean, out=out[: len(mean)])
-            apart[:, len(mean) :] = 0
-            mixed = (mixing @ apart.reshape(size, -1)).reshape(len(mixing), -1, d)
-            sums[piece.steps.start] = np.ones(apart.shape[1]) @ mixed[: 1 + size]
-            mean += mixed[0, : len(mean)]
+            rows, mean = piece.rows, running.mean[:, piece.steps]
+            padded = piece.blocks * piece.length
+            mixed = [_mixed(*each, mean, piece) for each in zip(rounds, mixings, strict=True)]
+            sums[piece.steps.start] = np.array([np.ones(padded) @ own[: 1 + size] for own in mixed])
             m = piece.blocked(centred(mean, self.origin))
-            series = mixed[1:].reshape(-1, piece.blocks, piece.length, d).swapaxes(0, 1)
-            table.noise[rows, columns] += gram(series[:, :size])
-            table.count[rows, columns] += piece.length
-            table.count[rows.stop - 1, columns] -= apart.shape[1] - len(mean)
-            cross = series[:, -folds:].mT @ m[:, None]
-            table.cross[rows, :folds] += cross
-            running.folded[rows.start - row : rows.stop - row, :folds] += cross[..., -1]
+            series = [piece.blocked(own[1:]).transpose(1, 2, 0, 3, 4) for own in mixed]
+            contrasts = series[0][:, :, :size]
+            if len(series) > 1:
+                contrasts = np.concatenate([own[:, :, :size] for own in series], axis=3)
+            table.noise[:, rows, columns] += gram(contrasts)
+            table.count[:, rows, columns] += piece.length * dealt
+            table.count[:, rows.stop - 1, columns] -= (padded - mean.shape[1]) * dealt
+            cross = reduce(np.add, (own[:, :, -folds:] for own in series)).mT @ m[:, :, None]
+            table.cross[:, rows, :folds] += cross
+            running.folded[:, rows, :folds] += cross[..., -1]
             if running.whole:
-                self._add_mean(m, piece, seen + size)
+                _add_mean(table, m, piece, seen + len(batch))
 
-        each_piece(add, pieces(steps, running.length, max(CACHE // (size * d), 256), row))
-        running.trials += size
-        own = slice(row, row + len(running.folded))
-        totals = reduce(np.add, (sums[start] for start in sorted(sums)))
-        table.offsets[own] += gram(totals[1:]) / (steps * len(running.folded))
+        each_piece(add, pieces(steps, running.length, max(CACHE // (size * d), 256)))
+        running.trials += len(batch)
+        own = running.folded.shape[1]
+        totals = reduce(np.add, (sums[start] for start in sorted(sums))).transpose(2, 0, 1, 3)
+        table.offsets[:, :own] += gram(totals[:, :, 1:].reshape(inputs, 1, -1, d)) / (steps * own)
         if seen > 1:
             # Earlier contrasts met an earlier mean, whose level has since moved with any drift.
-            table.cross[own, :folds, :, :-1] += earlier[..., None] * (totals[0] / steps)
+            moved = totals[:, :, 0].sum(axis=1)[:, None, None, None] / steps
+            table.cross[:, :own, :folds, :, :-1] += earlier[..., None] * moved
 
-    def _add_mean(self, m: Array, piece: Piece, trials: int) -> None:
-        products = gram(m)
-        self.table.means[piece.rows] += products
-        self.table.leak[piece.rows] += products[:, -1, -1] / trials
+    def _rows_of(self, running: _Running) -> BlockSums:
+        return self.table.by_input(running.row, len(running.mean), max(self.rows_per_input, 1))
 
     def _column(self, running: _Running) -> int:
         return (running.trials - 1) % self._columns
@@ -260,6 +242,24 @@ class Moments:
                 new[tuple(map(slice, sums.shape))] = sums
 
 
+def _mixed(trials: list[Samples], mixing: Array, mean: Array, piece: Piece) -> Array:
+    """(rows of `mixing`, inputs, steps and zeros, d) of a piece, whose `mean` is moved along."""
+    inputs, steps, d = mean.shape
+    apart = np.empty((len(trials), inputs, piece.blocks * piece.length, d))
+    for trial, out in zip(trials, apart[:, :, :steps], strict=True):
+        np.subtract(trial[..., piece.steps, :], mean, out=out)
+    apart[:, :, steps:] = 0
+    mixed: Array = np.dot(mixing, apart.reshape(len(trials), -1)).reshape(-1, *apart.shape[1:])
+    mean += mixed[0, :, :steps]
+    return mixed
+
+
+def _add_mean(table: BlockSums, m: Array, piece: Piece, trials: int) -> None:
+    products = gram(m)
+    table.means[:, piece.rows] += products
+    table.leak[:, piece.rows] += products[..., -1, -1] / trials
+
+
 def most_blocks(features: int) -> int:
     """How many blocks of time to keep matrices for."""
     return int(np.clip(_power_of_two(TABLE // (4 * features**2)), 8, 128))
@@ -271,9 +271,15 @@ def most_columns(features: int) -> int:
 
 
 def centred(values: Array, origin: Array) -> Array:
-    """(steps, d) values less the origin, with a column of ones that makes Grams carry sums too."""
-    out = np.ones((len(values), len(origin) + 1))
-    np.subtract(values, origin, out=out[:, :-1])
+    """(..., d) values less the origin, with a column of ones that makes Grams carry sums too."""
+    out = np.empty((*values.shape[:-1], len(origin) + 1))
+    out[..., -1] = 1
+    # NumPy is slow along a short axis, so a narrow readout goes feature by feature.
+    if len(origin) <= 8:
+        for i, level in enumerate(origin):
+            np.subtract(values[..., i], level, out=out[..., i])
+    else:
+        np.subtract(values, origin, out=out[..., :-1])
     return out
 
 
@@ -281,8 +287,8 @@ def gram(values: Array) -> Array:
     return values.mT @ values
 
 
-def pieces(steps: int, length: int, most: int, row: int = 0) -> Iterator[Piece]:
-    """Cut blocks of `length` steps, which go to the rows from `row` on, into pieces of `most`."""
+def pieces(steps: int, length: int, most: int) -> Iterator[Piece]:
+    """Cut blocks of `length` steps into pieces of at most so many."""
     start = 0
     while start < steps:
         block, within = divmod(start, length)
@@ -291,8 +297,9 @@ def pieces(steps: int, length: int, most: int, row: int = 0) -> Iterator[Piece]:
         else:
             stop = min(start + most, start + length - within, steps)
         blocks = -(-(stop - start) // length)
-        rows = slice(row + block, row + block + blocks)
-        yield Piece(rows, slice(start, stop), blocks, min(length, stop - start))
+        yield Piece(
+            slice(block, block + blocks), slice(start, stop), blocks, min(length, stop - start)
+        )
         start = stop
 
 
@@ -336,6 +343,8 @@ def spread(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:
         for job in some:
             work(job)
 
+    # Once it has freed this much, glibc keeps the work arrays' pages and need not fetch them anew.
+    np.empty(2**24, np.uint8)
     if len(jobs) < 2:
         do(jobs)
         return
@@ -359,14 +368,16 @@ def _blas() -> Any:
 
 
 @lru_cache(maxsize=64)
-def _mixing(seen: int, size: int, column: int) -> Array:
+def _mixing(seen: int, size: int, trials: int, column: int) -> Array:
     """From new trials less the mean of `seen` others to the mean's change, contrasts and folds.
 
-    The first few contrasts are their own folds, and are then given only once.
+    There are `size` contrasts, of which the last are 0 if the trials are fewer. The first few
+    contrasts are their own folds, and are then given only once.
     """
     before = np.arange(seen, seen + size)[:, None]
     contrasts = (np.eye(size) - np.tri(size, k=-1) / before) * np.sqrt(before / (before + 1))
-    change = np.full(size, 1 / (seen + size))
+    contrasts[trials:] = 0
+    contrasts, change = contrasts[:, :trials], np.full(trials, 1 / (seen + trials))
     if column == 0 and size <= FOLDS:
         return np.vstack([change, contrasts])
     folds = np.arange(min(column + size, FOLDS))

@@ -24,7 +24,7 @@ from innocap.capacity.intervals import (
     skewed,
     student,
 )
-from innocap.capacity.moments import FOLDS
+from innocap.capacity.table import FOLDS
 
 TRIALS_DIFFER = 0.95
 """The test's quantile. It is lax, since two trials may by chance be nearly alike."""

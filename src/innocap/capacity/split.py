@@ -33,7 +33,7 @@ from innocap.capacity.intervals import (
     student,
     within_rank,
 )
-from innocap.capacity.moments import Moments
+from innocap.capacity.moments import Moments, one_blas_thread
 from innocap.capacity.repeats import Differences, inner_waves, offsets_restored, trial_arms
 from innocap.errors import InputError
 
@@ -241,7 +241,8 @@ def means_and_split(x: Samples, keep_means: bool = True) -> tuple[list[Array], S
     require_size(inputs * steps, features)
     with np.errstate(invalid="ignore", over="ignore"):
         moments = Moments(x[0, 0])
-        means = [mean for mean in map(moments.add, x) if keep_means]
+        with one_blas_thread():
+            means = [mean for mean in moments.add_all(x) if keep_means]
         if not np.isfinite(moments.table.means).all():
             require_finite(x)
         return means, split_of(moments)

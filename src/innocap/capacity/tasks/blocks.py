@@ -282,8 +282,6 @@ def block_sums(data: Blocks, group: Group) -> Samples:
             found = found.reshape(*found.shape[:3], -1, rank)
             sums[where[0]] += found[group.shifts - 1 - shift, :, shape, head].swapaxes(0, 1)
 
-    # Once it has freed this much, glibc keeps the work arrays' pages and need not fetch them anew.
-    np.empty(64 * WORK, np.uint8)
     spread(add, range(0, blocks, whole))
     return sums
 

@@ -169,5 +169,5 @@ def project(
 ) -> tuple[Array, Array]:
     """`projections`, from each block's sums of products of the columns (1, tasks, readout)."""
     total = sum(map(block_gram, range(1, blocks)), block_gram(0))
-    rows = [(total - each)[: 1 + tasks] for each in (0, *map(block_gram, range(blocks)))]
+    rows = [(total - each)[: 1 + tasks] for each in (0 * total, *map(block_gram, range(blocks)))]
     return projections(((own[:, : 1 + tasks], own[:, 1 + tasks :]) for own in rows), dtype)
