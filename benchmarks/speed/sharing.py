@@ -1,5 +1,6 @@
-"""Packs beside their folder, and a run with and without `innocap watch` and a page that polls it."""
+"""Packs beside their folder, and a run with and without `innocap watch` and an open page."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -20,8 +21,8 @@ POLL = 0.5
 """Seconds between a page's requests, as in its script."""
 RUNS = {
     "4,000 trials of 200 steps": {"inputs": 500, "trials": 8, "symbols": 200},
-    "48 trials of 50,000 steps and 10 features": {
-        "inputs": 6,
+    "24 trials of 50,000 steps and 10 features": {
+        "inputs": 3,
         "trials": 8,
         "symbols": 50_000,
         "taps": 10,
@@ -89,7 +90,11 @@ def watched(scratch, job):
     alone, _ = take(scratch / "alone", RUNS[job])
     with watching(scratch / "watched") as url:
         seconds, (count, c_ip) = take(scratch / "watched", RUNS[job], url)
-    behind = f"at most {count:.1f} s behind in trials, and {c_ip:.1f} s in C_ip"
+        before = sum(os.times()[2:4])
+    used = sum(os.times()[2:4]) - before  # A child's time is counted once it has ended.
+    behind = (
+        f"at most {count:.1f} s behind in trials, and {c_ip:.1f} s in C_ip; {used:.1f} s of CPU"
+    )
     return Row(f"take {job}, watched", seconds, "unwatched", alone, behind)
 
 
