@@ -1,3 +1,6 @@
+import html
+import re
+
 import numpy as np
 import pytest
 
@@ -6,6 +9,11 @@ from tests.runs import measured
 from tests.stores import delay_line, write_store
 
 HOSTILE = '<script>alert(1)</script> & $\\frac{ \u901a\u9053 "'
+
+
+def words(markup):
+    """What a reader sees."""
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ import innocap
 from innocap import paper
 from innocap.analysis.sweep import holdouts, series
 from innocap.errors import InputError
+from innocap.report import point_figures
 from innocap.report.sweep_figures import covers
 from tests.report.figure_1 import figure_1, prediction_error
 from tests.runs import measured
@@ -27,8 +28,51 @@ def test_with_no_circuit_a_fit_takes_the_place_of_theory(sweep):
     unknown = replace(
         sweep, points=[replace(point, model=None, theory_c_ip=None) for point in sweep.points]
     )
-    (budget,) = unknown.plot("sweep").axes
+    budget, _ = unknown.plot("sweep").axes
     assert drawn(budget, "--")[0][-1] == pytest.approx([10, 0.302], abs=0.06)
+
+
+def legend(axes):
+    return [text.get_text() for text in axes.get_legend().get_texts()]
+
+
+def test_a_fit_that_misses_the_data_is_not_drawn(sweep):
+    pairs = zip(sweep.points, [0.01, 10, 0.1], strict=True)
+    unknown = {"model": None, "theory_c_ip": None}
+    points = [replace(p, coords={"noise.temperature": t}, **unknown) for p, t in pairs]
+    budget, _ = replace(sweep, points=points).plot("sweep").axes
+    assert not drawn(budget, "--")
+    assert "to guide the eye" in legend(budget)
+
+
+@pytest.fixture(scope="module")
+def scored(sweep):
+    return innocap.analyze(sweep.runs[0].path, tasks={1: 5, 2: 1}, scores="narma2")
+
+
+def test_every_figure_stands_alone(scored):
+    assert {"scores", "best", "score", "averaging"} < set(scored.plots())
+    for name in scored.plots():
+        figure = scored.plot(name, point=1)
+        assert figure.get_suptitle() == ("T = 0.1" if name in point_figures.FIGURES else "")
+        for axes in figure.axes:
+            assert axes.get_xlabel() and legend(axes)
+            assert "95 % interval" in legend(axes) or not axes.collections
+
+
+def test_averaging_draws_the_split_of_each_mean(sweep):
+    point = sweep.points[2]
+    (axes,) = sweep.plot("averaging", point=2).axes
+    shots, c_ip = drawn(axes, "None")[0].T
+    assert shots.tolist() == [1, 2, 4]
+    assert c_ip.tolist() == [point.split.averaged(m).c_ip for m in shots]
+
+
+def test_reused_axes_keep_nothing_of_the_last_point(scored):
+    spare = {}
+    for make in point_figures.FIGURES.values():
+        make(scored.points[0]).pieces(spare)
+        assert make(scored.points[2]).pieces(spare) == make(scored.points[2]).pieces({})
 
 
 def test_a_sweep_may_start_at_0_or_be_of_another_key(sweep):
@@ -48,7 +92,7 @@ def test_a_figure_saves_for_a_journal(sweep, tmp_path, suffix, start):
 
 
 def test_a_missing_figure_names_those_there_are(sweep):
-    with pytest.raises(InputError, match=r"no data for figure 'maps'.*sweep, tasks"):
+    with pytest.raises(InputError, match=r"no data for figure 'maps'.*sweep, best, tasks"):
         sweep.plot("maps")
     with pytest.raises(InputError, match="there is no figure 'swep'"):
         sweep.plot("swep")
@@ -87,7 +131,8 @@ def test_figure_3_predicts_temperatures_left_out(tmp_path):
     assert max(fit.worst_error(1), fit.worst_error(3)) < 0.08
     assert fit.model.coefficients.any()
     assert fit.baseline.variance_ratio[-1] < 0.8  # the variance falls short of eq. 26
-    assert len(results.plot("fit").axes) == 3
+    _, cubic, _ = results.plot("fit").axes
+    assert "eq. 27 fit, misses data" in legend(cubic)
 
 
 def test_the_paper_command_writes_a_figure_and_never_over_one(tmp_path, monkeypatch):

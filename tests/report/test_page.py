@@ -1,8 +1,6 @@
 import html
 import json
-import os
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -13,24 +11,29 @@ from typer.testing import CliRunner
 from innocap.capacity.intervals import quote
 from innocap.cli import app
 from innocap.errors import InputError
-from tests.report.conftest import HOSTILE
+from innocap.report.methods import methods
+from tests.report.browser import dom_of
+from tests.report.conftest import HOSTILE, words
 
 
 def sections(page):
     return re.findall(r'<section id="(\w+)"', page)
 
 
-def words(markup):
-    """What a reader sees."""
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())
-
-
 def test_a_sweep_opens_with_the_sweep_and_reaches_every_point(sweep, sweep_page):
     page = sweep_page.read_text(encoding="utf-8")
-    assert sections(page) == ["sweep", "answer", "tables", "points", "provenance", "methods"]
+    assert sections(page) == [
+        "sweep",
+        "answer",
+        "best",
+        "tables",
+        "points",
+        "provenance",
+        "methods",
+    ]
     for number in range(3):
         assert f'href="#point-{number}"' in page and f'id="point-{number}"' in page
-        assert all(f'id="{name}-{number}"' in page for name in sweep.plots(number)[1:])
+        assert all(f'id="{name}-{number}"' in page for name in sweep.plots(number)[2:])
     answer = words(page.split("</section>")[1])
     for point in sweep.points:
         assert quote(point.c_ip, point.c_ip_interval) in answer
@@ -42,15 +45,45 @@ def test_a_sweep_opens_with_the_sweep_and_reaches_every_point(sweep, sweep_page)
 
 
 def test_the_methods_give_the_settings(sweep_page):
-    methods = words(sweep_page.read_text(encoding="utf-8").split('id="methods"')[1])
+    text = words(sweep_page.read_text(encoding="utf-8").split('id="methods"')[1])
     for fact in [
         "simulated series RLC",
         "±100 mV",
         "held for 100.0",
         "0.01, 0.1, 10",
         "1,000 steps",
+        "L = 10 mH, C = 100 nF, R = 50 \u03a9",
+        "one after another, and so were the points",
+        "not paired",
+        "fixed beforehand",
     ]:
-        assert fact in methods
+        assert fact in text
+
+
+def test_the_methods_give_the_mask_the_order_and_the_stopping_rule(sweep):
+    run = sweep.runs[0]
+    protocol = run.header.protocol | {"paired": True, "interleave": True}
+    protocol["drive"] = protocol["drive"] | {"mask": [1, -0.5]}
+    protocol["stop"] = {"half_width": 0.01, "time": 600, "measure": "narma10"}
+    text = methods(replace(run, header=replace(run.header, protocol=protocol)), sweep.points)
+    for fact in ["mask (1, -0.5)", "interleaved", "were paired", "narma10 was within ±0.01"]:
+        assert fact in text
+    assert "or until 600 s of bench time were spent." in text
+
+
+def test_a_large_sweep_says_which_points_have_their_detail(sweep, tmp_path, monkeypatch):
+    monkeypatch.setattr("innocap.report.DETAILED", 4)
+    monkeypatch.setattr("innocap.report.point_figures.FIGURES", {})
+    points = [
+        replace(sweep.points[0], index=n, coords={"seed": n}, findings=[], model=None)
+        for n in range(30)
+    ]
+    points[17].findings = sweep.points[0].findings
+    page = replace(sweep, points=points).write_report(tmp_path / "a.html", point=5)
+    page = page.read_text(encoding="utf-8")
+    assert re.findall(r'id="point-(\d+)', page) == ["0", "5", "17", "29"]
+    assert "These are 4 of the 30 points" in page
+    assert re.findall(r"open>\s*<summary>(\d+)", page) == ["5"]
 
 
 def test_the_page_needs_nothing_else_and_notes_stay_text(sweep_page):
@@ -131,22 +164,11 @@ MEASURE = """<script>onload = () => {
 
 
 def test_it_lays_out_in_a_browser_at_desktop_and_phone_widths(sweep_page, tmp_path):
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
     page = html.escape(sweep_page.read_text(encoding="utf-8"))
     frames = "".join(f'<iframe width={width} srcdoc="{page}"></iframe>' for width in (1200, 340))
     probe = tmp_path / "probe.html"
     probe.write_text(f'<meta charset="utf-8">{frames}{MEASURE}', encoding="utf-8")
-    flags = [
-        *["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"],
-        *["--disable-background-networking", "--disable-component-update", "--hide-scrollbars"],
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        f"--user-data-dir={tmp_path / 'profile'}",
-    ]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags.append("--no-sandbox")  # Chromium will not start as root without it.
-    line = [browser, *flags, "--dump-dom", probe.as_uri()]
-    dom = subprocess.run(line, capture_output=True, text=True, check=True, timeout=120).stdout
+    dom = dom_of(probe.as_uri(), tmp_path)
     desktop, phone = json.loads(words(dom))
-    assert desktop == {"overflow": 0, "broken": 0, "images": 38, "rows": 22}
-    assert phone == {"overflow": 0, "broken": 0, "images": 38, "rows": 38}
+    assert desktop == {"overflow": 0, "broken": 0, "images": 39, "rows": 23}
+    assert phone == {"overflow": 0, "broken": 0, "images": 39, "rows": 39}

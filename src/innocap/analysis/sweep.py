@@ -71,8 +71,11 @@ def heading(key: str) -> str:
 
 def place(coords: Mapping[str, Any]) -> str:
     """Such as "amplitude = 0.1 V, T = 2"."""
-    named = ((*name_and_unit(key), v) for key, v in coords.items())
-    return ", ".join(f"{name} = {brief(value)} {unit}".rstrip() for name, unit, value in named)
+    words = []
+    for key, value in coords.items():
+        name, unit = name_and_unit(key)
+        words.append(value if key == RUN else f"{name} = {brief(value)} {unit}".rstrip())
+    return ", ".join(words)
 
 
 def settings_apart(points: Sequence[PointResult]) -> dict[PointResult, Label]:
@@ -87,7 +90,7 @@ def settings_apart(points: Sequence[PointResult]) -> dict[PointResult, Label]:
         if len({str(values[p].get(key)) for p in points if stored[p.origin]}) > 1:
             keys[key] = None
     return {
-        point: {key: _single(own[key]) for key in keys if own.get(key) is not None}
+        point: {key: _single(own[key]) for key in keys if key in own}
         for point, own in values.items()
     }
 
@@ -105,7 +108,9 @@ def _settings(run: Origin) -> Label:
 
 
 def _single(value: object) -> Any:
-    return " ".join(map(brief, value)) if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return " ".join(map(brief, value))
+    return "none" if value is None else value
 
 
 def labels(points: Sequence[PointResult]) -> dict[PointResult, Label]:
@@ -161,7 +166,7 @@ def _are_numbers(values: Iterable[object]) -> bool:
     return not any(isinstance(value, str | bool) for value in values)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Series:
     """Points that differ in one setting only, in rising order of it."""
 

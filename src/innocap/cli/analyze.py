@@ -16,6 +16,7 @@ from innocap.cli.options import (
     Json,
     NoTasks,
     Overwrite,
+    Scores,
     Taps,
     Tasks,
     Trials,
@@ -32,6 +33,14 @@ def _analysed(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Stored runs.")],
     tasks: Tasks = None,
     no_tasks: NoTasks = False,
+    scores: Scores = None,
+    best: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="MEASURE",
+            help="Also name the best point by task_total, nonlinear or degree_N; repeatable.",
+        ),
+    ] = None,
     cutoff: Cutoff = None,
     taps: Taps = None,
     channels: Channels = None,
@@ -43,9 +52,10 @@ def _analysed(
 ) -> "Results":
     from innocap import api
 
-    return api.analyze(
+    results = api.analyze(
         runs,
         tasks=wanted_tasks(tasks, no_tasks),
+        scores=scores,
         cutoff=cutoff,
         taps=taps,
         channels=channels,
@@ -53,6 +63,8 @@ def _analysed(
         trials=trials,
         scheduler=scheduler,
     )
+    results.ranked_by = [results.best(measure).measure for measure in best or []]
+    return results
 
 
 def _analysing(command: Callable[..., None]) -> Callable[..., None]:

@@ -3,12 +3,14 @@
 Matplotlib, Jinja, pandas and xarray load only when one of them is asked for.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from innocap import disk
+from innocap.analysis.best import Best, best
 from innocap.analysis.result import PointResult
 from innocap.analysis.sweep import spread
 from innocap.analysis.trials import Origin
@@ -34,6 +36,8 @@ class Results:
     runs: list[Origin]
     points: list[PointResult]
     """Those that hold a trial, run by run, in the order of the sweep."""
+    ranked_by: Sequence[str] = ()
+    """Measures by which the tables and the page name the best point, besides C_ip and scores."""
 
     def __repr__(self) -> str:
         summary = self._summary()
@@ -43,6 +47,13 @@ class Results:
         from innocap.report.page import render
 
         return render("notebook.html", self._summary())
+
+    def best(self, measure: str = "c_ip") -> Best:
+        """The point with the highest capacity or the lowest NMSE, and those that tie with it.
+
+        `measure` is "c_ip", "task_total", "nonlinear", a degree such as "degree_3", or a score.
+        """
+        return best(self.points, measure)
 
     def to_dict(self) -> dict[str, Any]:
         """What `innocap analyze --json` prints: plain values, with None for any that is missing."""
@@ -75,7 +86,7 @@ class Results:
 
     def plots(self, point: int | None = None) -> list[str]:
         """The names that `plot` has data for, in the order of the report."""
-        return [*self._sweep_plots(), *_point_plots(self._featured(point))]
+        return [*_sweep_plots(self._summary()), *_point_plots(self._featured(point))]
 
     def plot(self, name: str | None = None, *, point: int | None = None) -> "Figure":
         """A figure of the report, by default the first. Save it with `.savefig("name.pdf")`.
@@ -85,12 +96,13 @@ class Results:
         """
         from innocap.report import point_figures, sweep_figures
 
-        featured = self._featured(point)
-        place = self._summary().place(featured) if self.points[1:] else ""
-        for plots, title in (self._sweep_plots(), ""), (_point_plots(featured), place):
-            for key, plot in plots.items():
-                if name in (key, None):
-                    return plot.figure(title)
+        summary, featured = self._summary(), self._featured(point)
+        for key, of_sweep in sweep_figures.FIGURES.items():
+            if name in (key, None) and (plot := of_sweep(summary)):
+                return plot.figure()
+        for key, of_point in point_figures.FIGURES.items():
+            if name in (key, None) and (plot := of_point(featured)):
+                return plot.figure(summary.place(featured) if self.points[1:] else "")
         known = name in (None, *sweep_figures.FIGURES, *point_figures.FIGURES)
         cause = "this run has no data for" if known else "there is no"
         choices = ", ".join(self.plots(point)) or "none"
@@ -107,12 +119,13 @@ class Results:
 
         path = _path(path)
         export.require_new(path, overwrite)
-        featured = self._featured(point)
+        summary, featured = self._summary(), self._featured(point)
         text = render(
             "page.html",
-            self._summary(),
-            plots=self._sweep_plots(),
+            summary,
+            plots=_sweep_plots(summary),
             details={each: _point_plots(each) for each in self._detailed(featured)},
+            spare={},
             unfolded=None if point is None else featured,
         )
         with disk.draft(path, overwrite=overwrite) as draft:
@@ -121,12 +134,7 @@ class Results:
         return path
 
     def _summary(self) -> Summary:
-        return Summary(self.runs, self.points)
-
-    def _sweep_plots(self) -> dict[str, "Plot"]:
-        from innocap.report.sweep_figures import FIGURES
-
-        return {name: plot for name, make in FIGURES.items() if (plot := make(self.points))}
+        return Summary(self.runs, self.points, self.ranked_by)
 
     def _featured(self, number: int | None) -> PointResult:
         if not self.points:
@@ -146,6 +154,12 @@ class Results:
         others = [point for point in self.points if point not in chosen]
         chosen += spread(others, DETAILED - len(chosen))
         return [point for point in self.points if point in chosen]
+
+
+def _sweep_plots(summary: Summary) -> dict[str, "Plot"]:
+    from innocap.report.sweep_figures import FIGURES
+
+    return {name: plot for name, make in FIGURES.items() if (plot := make(summary))}
 
 
 def _point_plots(point: PointResult) -> dict[str, "Plot"]:

@@ -3,11 +3,12 @@
 import io
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import matplotlib
 import numpy as np
@@ -19,7 +20,8 @@ from numpy.typing import ArrayLike
 
 from innocap import disk
 
-Panel = Callable[[Axes], None]
+Panel: TypeAlias = partial[None]
+"""Draws on the axes that it is called with."""
 
 # The paper's blue and orange, from a palette that colour-blind readers can tell apart.
 BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#8a929b", "#24292f"
@@ -42,6 +44,8 @@ _STYLE: dict[Any, Any] = {
     "legend.columnspacing": 1.2,
     "lines.linewidth": 1.3,
     "lines.markersize": 4,
+    "figure.constrained_layout.h_pad": 0.08,
+    "figure.constrained_layout.w_pad": 0.08,
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
     "text.usetex": False,
@@ -107,16 +111,24 @@ class Plot:
             sheet.set_size_inches(columns * (_LEFT + width + _RIGHT), tall)
         return sheet
 
-    def pieces(self) -> list[str]:
-        """A small SVG of each panel, so that a narrow page can stack them."""
-        with matplotlib.rc_context(_STYLE | {"svg.fonttype": "none"}):
-            return [_shrunk(self._piece(panel).svg()) for panel in self.panels]
+    def pieces(self, spare: dict[object, Axes]) -> list[str]:
+        """A small SVG of each panel, so that a narrow page can stack them.
 
-    def _piece(self, panel: Panel) -> Sheet:
+        Making axes takes as long as drawing on them, so those of each kind of panel are kept in
+        `spare` for the next point's.
+        """
+        pieces = []
+        with matplotlib.rc_context(_STYLE | {"svg.fonttype": "none"}):
+            for place, panel in enumerate(self.panels):
+                kind = self.title, self.columns, place, panel.func
+                if kind not in spare:
+                    spare[kind] = Sheet().add_subplot()
+                pieces.append(_shrunk(self._piece(panel, _wiped(spare[kind]))))
+        return pieces
+
+    def _piece(self, panel: Panel, axes: Axes) -> str:
         """With fixed margins, since fitting them takes longer than all the drawing."""
-        width, height = _AXES[self.columns]
-        sheet = Sheet()
-        axes = sheet.add_subplot()
+        (width, height), sheet = _AXES[self.columns], cast(Sheet, axes.figure)
         panel(axes)
         axes.xaxis.set_label_coords(0.5, -0.27 / height)
         axes.yaxis.set_label_coords(-0.54 / width, 0.5)
@@ -125,7 +137,18 @@ class Plot:
         wide, tall = _LEFT + width + _RIGHT, below + height + _ABOVE
         sheet.set_size_inches(wide, tall)
         sheet.subplots_adjust(_LEFT / wide, below / tall, 1 - right / wide, 1 - _ABOVE / tall)
-        return sheet
+        return sheet.svg()
+
+
+def _wiped(axes: Axes) -> Axes:
+    """Without what was drawn on them, but with their ticks."""
+    for artist in [*axes.lines, *axes.collections, *axes.patches, *axes.texts]:
+        artist.remove()
+    axes.containers.clear()
+    axes.relim()
+    axes.set_xlim(auto=True)
+    axes.set_ylim(auto=True)
+    return axes
 
 
 def _legend(axes: Axes, width: float) -> float:

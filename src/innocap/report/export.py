@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from innocap import disk
+from innocap.analysis.best import best, measures
 from innocap.analysis.result import BREAKDOWNS, FIELDS, PointResult
 from innocap.analysis.sweep import run_names, settings_apart
 from innocap.analysis.trials import Origin
@@ -30,6 +31,7 @@ SUFFIXES = (".csv", ".json", ".nc", ".tex", ".md")
 def to_dict(summary: Summary) -> dict[str, Any]:
     paths, apart = _paths(summary.runs), settings_apart(summary.points)
     points = [{"run": paths[p.origin], **_point(p), "settings": apart[p]} for p in summary.points]
+    verdicts = {name: best(summary.points, name).to_dict() for name in measures(summary.points)}
     described = [
         {
             "path": run.path and paths[run],
@@ -39,7 +41,7 @@ def to_dict(summary: Summary) -> dict[str, Any]:
         }
         for run in summary.runs
     ]
-    return dict(_plain({"points": points, "runs": described}))
+    return dict(_plain({"points": points, "runs": described, "best": verdicts}))
 
 
 def _paths(runs: Iterable[Origin]) -> dict[Origin, str]:
@@ -164,6 +166,7 @@ def _point(point: PointResult) -> dict[str, Any]:
         "features": point.features,
         **{name: getattr(point, name) for name in names if hasattr(point, name)},
         "tasks": point.tasks and _tasks(point.tasks),
+        "scores": {task: without_paths(score.to_dict()) for task, score in point.scores.items()},
         "sectors": point.sectors and asdict(point.sectors) | {"steps": point.sector_steps},
         "crossed": point.crossed and asdict(point.crossed),
         "geometry": point.geometry and point.geometry.summary(),

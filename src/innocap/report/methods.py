@@ -180,6 +180,13 @@ def _estimation(points: list[PointResult]) -> Iterable[str]:
         yield "Changes of the bench between inputs were not counted as signal."
     if tasks := [point.tasks for point in points if point.tasks]:
         yield _tasks(tasks)
+    if scores := [score for point in points for score in point.scores.values()]:
+        yield (
+            f"Scores on {listed(dict.fromkeys(score.task for score in scores))} are those of ridge "
+            "regression on single trials, judged on held-out blocks of time, with no repeat of a "
+            "judged step in training; the baseline is a linear fit to the last "
+            f"{scores[0].history} symbols."
+        )
 
 
 def _tasks(tasks: list[TaskCapacities]) -> str:

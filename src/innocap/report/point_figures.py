@@ -18,6 +18,7 @@ from innocap.analysis.result import (
     sector_shares,
     task_shares,
 )
+from innocap.analysis.scores import Score
 from innocap.capacity.arrays import Array
 from innocap.capacity.geometry import Geometry
 from innocap.capacity.intervals import quote
@@ -41,7 +42,8 @@ from innocap.report.canvas import (
 
 INPUT_SHARE = "input, \N{GREEK SMALL LETTER GAMMA}"
 SUMS = ("task_total", "nonlinear")
-PLANE_STEPS = 12
+PLANE_STEPS, EXAMPLE_STEPS = 12, 80
+MOST_SCORES = 2
 DOTS = 400
 AVERAGED = 1, 2, 4, 16, 64, 256
 
@@ -69,29 +71,63 @@ def averaging(point: PointResult) -> Plot | None:
         "C_ip if the readout were the mean of several trials, which divides the innovation by "
         "their number. Past the trials taken it is foretold, as far as the data resolve it."
     )
-    return Plot("Capacity against averaged shots", caption, [partial(_averaged, point.split)])
+    return Plot(
+        "Capacity against averaged shots", caption, [partial(_capacity_averaged, point.split)]
+    )
 
 
-def _averaged(split: Split, axes: Axes) -> None:
-    taken = split.trials // split.inputs
+def _capacity_averaged(split: Split, axes: Axes) -> None:
+    _averaged(axes, split, "c_ip", split.trials // split.inputs)
+    axes.axhline(split.rank, color=GREY, linewidth=1)
+    key(axes, "-", "rank", GREY, linewidth=1)
+    axes.set(ylabel="input capacity", ylim=(0, 1.05 * split.rank))
+
+
+def _averaged(axes: Axes, single: Split | Score, name: str, taken: int) -> None:
+    """The field `name` against the number of trials averaged, as far as that can be known."""
     means = {}
     with suppress(InputError):
         for count in sorted({taken, *AVERAGED}):
-            means[count] = split.averaged(count)
+            means[count] = single.averaged(count)
     axes.set_xscale("log")
     for label, face, counts in [
         ("measured", BLUE, [count for count in means if count <= taken]),
         ("foretold", "white", [count for count in means if count > taken]),
     ]:
-        if each := [means[count] for count in counts]:
-            values, ends = [mean.c_ip for mean in each], [mean.c_ip_interval for mean in each]
+        if counts:
+            values = [getattr(means[count], name) for count in counts]
+            ends = [getattr(means[count], f"{name}_interval") for count in counts]
             markers(axes, counts, values, ends, BLUE, mfc=face, label=label)
-    axes.axhline(split.rank, color=GREY, linewidth=1)
-    key(axes, "-", "rank", GREY, linewidth=1)
     ticks = [count for count in AVERAGED if count <= max(means)]
     axes.set_xticks(ticks, map(str, ticks))
     axes.minorticks_off()
-    axes.set(xlabel="trials averaged", ylabel="input capacity", ylim=(0, 1.05 * split.rank))
+    axes.set_xlabel("trials averaged")
+
+
+def score(point: PointResult) -> Plot | None:
+    panels: list[Panel] = []
+    for each in list(point.scores.values())[:MOST_SCORES]:
+        panels += [partial(_example, each), partial(_error_averaged, each)]
+    caption = "The weights are fitted to other steps than those on which they are judged."
+    if len(point.scores) > MOST_SCORES:
+        caption += f" Of {len(point.scores)} tasks, the first {MOST_SCORES} are drawn."
+    return Plot("Computing with the readout", caption, panels) if panels else None
+
+
+def _example(score: Score, axes: Axes) -> None:
+    assert score.example is not None
+    target, estimate = score.example[:, :EXAMPLE_STEPS]
+    axes.plot(target, color=GREY, label="target")
+    axes.plot(estimate, color=BLUE, linewidth=1, label="held-out estimate from one trial")
+    axes.set(title=plain(score.task), xlabel="step", ylabel="value of the target")
+
+
+def _error_averaged(score: Score, axes: Axes) -> None:
+    _averaged(axes, score, "nmse", score.trials)
+    if score.baseline is not None:
+        axes.axhline(score.baseline, color=GREY, linewidth=1)
+        key(axes, "-", "linear baseline", GREY, linewidth=1)
+    axes.set(title=plain(score.task), ylabel="NMSE", ylim=(0, 1.1 * axes.dataLim.y1))
 
 
 def sectors(point: PointResult) -> Plot | None:
@@ -325,6 +361,6 @@ def _repeats(point: PointResult) -> str:
     return f"repeats of one input{' and noise record' if point.crossed else ''}"
 
 
-_IN_ORDER = tasks, averaging, sectors, geometry, cloud, drift, spectrum
+_IN_ORDER = tasks, score, averaging, sectors, geometry, cloud, drift, spectrum
 FIGURES = {make.__name__: make for make in _IN_ORDER}
 """Each gives its plot, or None when the point holds no data for it."""

@@ -1,6 +1,6 @@
 """Figures of a whole sweep: the paper's curves against theory, its maps and its covariance fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
 from innocap.analysis import sweep as sweeps
+from innocap.analysis.best import Best
 from innocap.analysis.result import BREAKDOWNS, PointResult
 from innocap.analysis.sweep import DEGREES, LEFT_OUT, TEMPERATURE, USED, Holdout, Series
 from innocap.capacity.arrays import Array
@@ -32,15 +33,16 @@ from innocap.report.canvas import (
     plain,
     shades,
 )
+from innocap.report.tables import Summary
 from innocap.theory import LinearModel, fit_sweep
 
 MOST_SERIES = 8
-FAINT: dict[str, Any] = {"linewidth": 0.8, "alpha": 0.6}
 UNLIKELY = 1e-3
 """A curve misses the data if chance would leave them so far from it less often than this."""
 
 
-def sweep(points: list[PointResult]) -> Plot | None:
+def sweep(summary: Summary) -> Plot | None:
+    points = summary.points
     repeated = any(point.split for point in points)
     if not (every := _series(points, lambda point: point.split if repeated else point.tasks)):
         return None
@@ -59,6 +61,8 @@ def sweep(points: list[PointResult]) -> Plot | None:
         )
         if len(shown) == 1:
             panels.append(partial(_residuals, shown[0]))
+    if len(panels) == 1 and len(shown) == 1 and (each := shown[0].where(_has_degrees)).points:
+        panels.append(partial(_degrees, each))
     if any(_can_fit(each) and not _linear_fit(each) for each in shown):
         caption += " Where a linear circuit's S + F + T N0 cannot follow the data, no fit is drawn."
     if (drawn := sum(len(each.points) for each in shown)) < len(points):
@@ -66,7 +70,7 @@ def sweep(points: list[PointResult]) -> Plot | None:
     return Plot("The sweep", caption, panels)
 
 
-def _series(points: list[PointResult], wanted: Callable[[PointResult], object]) -> list[Series]:
+def _series(points: Sequence[PointResult], wanted: Callable[[PointResult], object]) -> list[Series]:
     """Those that hold the wanted points, if there is more than one such point."""
     found = [each for whole in sweeps.series(points) if (each := whole.where(wanted)).points]
     return found if sum(len(each.points) for each in found) > 1 else []
@@ -185,6 +189,18 @@ def _budget(each: Series, axes: Axes) -> None:
     sweep_axis(axes, [each])
 
 
+def _has_degrees(point: PointResult) -> bool:
+    return 1 in point.by_degree and len(point.by_degree) > 1
+
+
+def _degrees(each: Series, axes: Axes) -> None:
+    dark, light = shades(2)
+    _trace(axes, each, "degree_1", dark, "linear tasks")
+    _trace(axes, each, "nonlinear", light, "nonlinear tasks")
+    axes.set_ylabel("capacity")
+    sweep_axis(axes, [each])
+
+
 def _residuals(each: Series, axes: Axes) -> None:
     theory = np.array([point.theory_c_ip for point in each.points])
     values, intervals = _measured(each, "c_ip")
@@ -208,8 +224,68 @@ def _along(shown: list[Series], name: str, meaning: str, axes: Axes) -> None:
     sweep_axis(axes, shown)
 
 
-def maps(points: list[PointResult]) -> Plot | None:
-    labels = {point: label for point, label in sweeps.labels(points).items() if point.split}
+def scores(summary: Summary) -> Plot | None:
+    panels = []
+    for task in dict.fromkeys(task for point in summary.points for task in point.scores):
+        if every := _series(summary.points, partial(_has_score, task)):
+            panels.append(partial(_errors, sweeps.spread(every, MOST_SERIES), task))
+    caption = (
+        "The NMSE is the error on held-out steps, and lower is better. Below the baseline, the "
+        "readout does better than a linear fit to the latest symbols."
+    )
+    return Plot("Scores", caption, panels) if panels else None
+
+
+def _has_score(task: str, point: PointResult) -> bool:
+    return task in point.scores
+
+
+def _errors(shown: list[Series], task: str, axes: Axes) -> None:
+    _along(shown, task, f"NMSE on {plain(task)}", axes)
+    for each in shown:
+        baselines = np.array([point.scores[task].baseline for point in each.points], float)
+        axes.plot(each.x, baselines, "x", color=GREY)
+    key(axes, "x", "linear baseline", GREY)
+    axes.set_ylim(bottom=0)
+
+
+def best(summary: Summary) -> Plot | None:
+    panels = []
+    for verdict in summary.verdicts:
+        if every := _series(summary.points, {verdict.point, *verdict.behind}.__contains__):
+            with_best = sorted(every, key=lambda each: verdict.point not in each.points)
+            shown = sweeps.spread(with_best, MOST_SERIES)
+            panels.append(partial(_behind, [each for each in every if each in shown], verdict))
+    caption = (
+        "Each interval is that of one difference. Open points cannot be told from the best, once "
+        "the number of points is allowed for."
+    )
+    if any(verdict.paired for verdict in summary.verdicts):
+        caption += " The points shared inputs or noise, so errors that they have in common cancel."
+    return Plot("Each point less the best", caption, panels) if panels else None
+
+
+def _behind(shown: list[Series], verdict: Best, axes: Axes) -> None:
+    tied = set(verdict.tied)
+    for each, colour in zip(shown, shades(len(shown)), strict=True):
+        axes.plot([], [], "o", color=colour, label=plain(each.label) or "measured")
+        for face, points in (colour, verdict.behind.keys() - tied), ("white", tied):
+            if (part := each.where(points.__contains__)).points:
+                gaps = [verdict.behind[point] for point in part.points]
+                values, ends = [gap.value for gap in gaps], [gap.interval for gap in gaps]
+                markers(axes, part.x, values, ends, colour, mfc=face)
+        if verdict.point in each.points:
+            axes.plot(each.x[each.points.index(verdict.point)], 0, "*", color=colour, ms=11)
+    axes.axhline(0, color=GREY, linewidth=0.8, zorder=1)
+    key(axes, "*", "the best", markersize=9)
+    if tied:
+        key(axes, "o", "cannot be told from it", mfc="white")
+    axes.set_ylabel(f"{plain(verdict.heading).replace('C_ip', C_IP)} less the best")
+    sweep_axis(axes, shown)
+
+
+def maps(summary: Summary) -> Plot | None:
+    labels = {point: label for point, label in summary.labels.items() if point.split}
     points, keys = list(labels), sweeps.varied(labels.values())
     if len(keys) != 2 or not all(label.keys() >= set(keys) for label in labels.values()):
         return None
@@ -272,8 +348,8 @@ def _tick_labels(ticks: list[float | str]) -> list[str]:
     return short if len(set(short)) == len(short) else [plain(brief(tick)) for tick in ticks]
 
 
-def fit(points: list[PointResult]) -> Plot | None:
-    if not (fits := sweeps.holdouts(sweeps.spread(sweeps.series(points), MOST_SERIES))):
+def fit(summary: Summary) -> Plot | None:
+    if not (fits := sweeps.holdouts(sweeps.spread(sweeps.series(summary.points), MOST_SERIES))):
         return None
 
     def worst(models: list[Holdout]) -> str:
@@ -282,9 +358,10 @@ def fit(points: list[PointResult]) -> Plot | None:
     baselines = [each.baseline for each in fits]
     caption = (
         "The model of eq. 27 is fitted to the total input capacity at the filled points, and "
-        "eq. 26 is the same without its inflation. At the open points, which the fit "
+        "is dotted where it misses by more than the intervals allow. At the open points, which it "
         f"has not seen, the linear and cubic capacities are off by at most {worst(fits)}, against "
-        f"{worst(baselines)} for eq. 26. The last panel is 1 if the variance is right too."
+        f"{worst(baselines)} for eq. 26, which has no inflation. The last panel is 1 if the "
+        "variance is right too."
     )
     panels = [partial(_capacity, fits, degree) for degree in DEGREES]
     return Plot("The covariance fit", caption, [*panels, partial(_variance, fits)])
@@ -297,14 +374,12 @@ def _capacity(fits: list[Holdout], degree: int, axes: Axes) -> None:
         markers(axes, x[USED], values[USED], intervals[USED], colour, label=label)
         markers(axes, x[LEFT_OUT], values[LEFT_OUT], intervals[LEFT_OUT], colour, mfc="white")
         key(axes, "o", "left out of the fit", mfc="white")
-        style, look, meaning = "--", {}, "fit of eq. 27"
+        style, meaning = "--", "eq. 27, fitted"
         if not follows(each.predicted(degree, x), values, intervals):
-            style, look, meaning = "-.", FAINT, "fit of eq. 27, misses the data"
+            style, meaning = ":", "eq. 27 fit, misses data"
         t = dense(x)
-        axes.plot(t, each.predicted(degree, t), style, color=colour, **look)
-        key(axes, style, meaning, **look)
-        axes.plot(t, each.baseline.predicted(degree, t), ":", color=colour, linewidth=1)
-    key(axes, ":", "eq. 26, no inflation", linewidth=1)
+        axes.plot(t, each.predicted(degree, t), style, color=colour)
+        key(axes, style, meaning)
     axes.set_ylabel(f"{DEGREES[degree]} capacity")
     axes.set_ylim(bottom=0)
     sweep_axis(axes, [each.series for each in fits])
@@ -321,5 +396,5 @@ def _variance(fits: list[Holdout], axes: Axes) -> None:
     sweep_axis(axes, [each.series for each in fits])
 
 
-FIGURES = {"sweep": sweep, "maps": maps, "fit": fit}
+FIGURES = {make.__name__: make for make in (sweep, maps, fit, scores, best)}
 """Each gives its plot, or None when the points hold no data for it."""

@@ -8,9 +8,10 @@ from functools import cached_property
 from typing import TypeAlias
 
 from innocap.analysis import sweep
+from innocap.analysis.best import Best, best, measures
 from innocap.analysis.findings import Finding
 from innocap.analysis.result import BREAKDOWNS, FIELDS, PointResult, Share
-from innocap.analysis.scores import Score
+from innocap.analysis.scores.result import ESTIMATES, Score
 from innocap.analysis.trials import Origin
 from innocap.capacity.intervals import Interval, decimals, quote
 from innocap.config.units import brief
@@ -21,13 +22,15 @@ ANSWER = ("c_ip", "c_i", "rank", "theory_c_ip")
 POWER = re.compile(r"degree_(?!1$)\d+")
 """The shares that make up the nonlinear one. They have a table if any of them holds capacity."""
 SCORES = {
-    "Scores": {"nmse": "NMSE", "baseline": "linear baseline"},
-    "Error rates": {"error_rate": "error rate", "baseline_error_rate": "linear baseline"},
-    "Innovation in the NMSE": {"noise_part": "from innovation", "noise_free": "averaging limit"},
+    "Scores": ("nmse", "baseline"),
+    "Error rates": ("error_rate", "baseline_error_rate"),
+    "Innovation in the NMSE": ("noise_part", "noise_free"),
 }
-"""The headings of a score's fields, by the title of their table."""
+"""A score's fields, by the title of their table. It has a row there if it has the first."""
 DELAYS = 12
 """Of a single trial's linear memory, so many are shown."""
+SPELT_OUT = 5
+"""Settings that differ, or points with one finding, that are given in full."""
 LISTED = 12
 """Files, channels, points or swept values that are named before the rest are counted."""
 
@@ -76,6 +79,7 @@ class Summary:
 
     runs: Sequence[Origin]
     points: Sequence[PointResult]
+    ranked_by: Sequence[str] = ()
 
     @cached_property
     def numbers(self) -> dict[PointResult, int]:
@@ -90,6 +94,15 @@ class Summary:
     def names(self) -> dict[Origin, str]:
         return sweep.run_names(self.runs)
 
+    @cached_property
+    def verdicts(self) -> list[Best]:
+        """The best point by input capacity, by each score, and by the measures asked for."""
+        offered = measures(self.points)
+        scores = [task for point in self.points for task in point.scores]
+        usual = ["c_ip" if "c_ip" in offered else "task_total", *scores]
+        wanted = [*(name for name in usual if name in offered), *self.ranked_by]
+        return [best(self.points, name) for name in dict.fromkeys(wanted)]
+
     def place(self, point: PointResult) -> str:
         """Such as "amplitude = 0.1 V, T = 2"."""
         return sweep.place(self.labels[point]) or f"point {self.numbers[point]}"
@@ -97,11 +110,11 @@ class Summary:
     def tables(self, points: Sequence[PointResult] | None = None) -> list[Table]:
         """The answer first, for all the points or for some."""
         points = self.points if points is None else points
+        rows = {p: Row(self.numbers[p], label_cells(self.labels[p]), {}) for p in points}
 
         def table(title: str, cells: Iterable[Cells], note: str = "") -> Table:
-            filled = [(point, each) for point, each in zip(points, cells, strict=True) if each]
-            rows = [Row(self.numbers[p], label_cells(self.labels[p]), each) for p, each in filled]
-            return Table(title, rows, note)
+            pairs = zip(points, cells, strict=True)
+            return Table(title, [replace(rows[p], cells=each) for p, each in pairs if each], note)
 
         title = "Capacity split" if any(point.split for point in points) else "Input capacity"
         tables = [
@@ -115,21 +128,36 @@ class Summary:
             tables.append(table(title, map(_cells, rest)))
             if any(share.interval[0] > 0 for each in powers for share in each):
                 tables.append(table("The nonlinear part by degree", map(_cells, powers)))
+        tables += score_tables([(rows[p], score) for p in points for score in p.scores.values()])
         if len(points) == 1:
             tables.append(table("Linear memory", map(_memory, points)))
+        elif self.runs[1:] or self.ranked_by or any(each.paired for each in self.verdicts):
+            tables.append(table("Each point less the best", map(self._behind, points)))
         return [table for table in tables if table.rows]
 
-    def differences(self) -> dict[str, str]:
-        """For each run by name, the settings that it does not sweep and in which runs differ."""
+    def _behind(self, point: PointResult) -> Cells:
+        cells: Cells = {}
+        for verdict in self.verdicts:
+            if gap := verdict.behind.get(point):
+                cells[verdict.heading] = Estimate(gap.value, gap.interval)
+            elif point is verdict.point:
+                cells[verdict.heading] = "best"
+        return cells
+
+    def differences(self) -> list[str]:
+        """Sentences on the settings, other than those swept, in which the runs differ."""
         own = {
             self.names[point.origin]: {k: v for k, v in label.items() if k not in point.coords}
             for point, label in sweep.settings_apart(self.points).items()
         }
-        return {
-            name: ", ".join(f"{key} = {brief(value)}" for key, value in settings.items())
+        keys = dict.fromkeys(key for settings in own.values() for key in settings)
+        if len(keys) > SPELT_OUT:
+            return [f"The runs differ in {listed(keys)}. A CSV export has the values."]
+        return [
+            f"{name} has {', '.join(f'{key} = {brief(v)}' for key, v in settings.items())}."
             for name, settings in own.items()
             if settings
-        }
+        ]
 
     def unfinished(self) -> list[str]:
         return [
@@ -166,13 +194,12 @@ class Summary:
 
     def remarks(self) -> list[str]:
         """All that goes with the tables, as lines of text. An indented one continues the last."""
-        lines = [f"{name} has {settings}." for name, settings in self.differences().items()]
-        lines += self.unfinished()
+        lines = [*map(str, self.verdicts), *self.differences(), *self.unfinished()]
         for code, found in self.findings().items():
-            for point, finding in found[:LISTED]:
+            for point, finding in found[:SPELT_OUT]:
                 where = f"at {self.place(point)}: " if self.points[1:] else ""
                 lines.append(f"[{code}] {where}{finding.message}")
-            if more := found[LISTED:]:
+            if more := found[SPELT_OUT:]:
                 lines.append(f"  and at {len(more):,} more of the points")
             lines.append(f"  remedy: {found[0][1].remedy}")
         lines += [f"note: {note}" for note in self.notes()]
@@ -200,11 +227,11 @@ def score_tables(scores: Sequence[tuple[Row, Score]]) -> list[Table]:
         rows = []
         for row, score in scores:
             cells: Cells = {
-                heading: Estimate(value, getattr(score, f"{name}_interval"))
-                for name, heading in fields.items()
+                ESTIMATES[name]: Estimate(value, getattr(score, f"{name}_interval"))
+                for name in fields
                 if (value := getattr(score, name)) is not None
             }
-            if fields[next(iter(fields))] in cells:
+            if ESTIMATES[fields[0]] in cells:
                 rows.append(replace(row, cells={"task": score.task, **cells}))
         tables.append(Table(title + averaged, rows, notes.get(title, "")))
     return [table for table in tables if table.rows]

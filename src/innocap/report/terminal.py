@@ -3,7 +3,7 @@
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from rich.cells import cell_len
@@ -25,6 +25,8 @@ from innocap.store import without_paths
 
 WIDTH = 80
 """Of a file or a pipe."""
+FINEST = 5
+"""The most decimal places of a rounded estimate."""
 _SPELT = str.maketrans(
     {
         "\N{GREEK SMALL LETTER BETA}": "beta",
@@ -76,40 +78,51 @@ def _block(table: Table, first: bool, width: int) -> list[str]:
     title, rows = f"{table.title}, with 95 % intervals" if first else table.title, table.rows
     if len(rows) > 1 and all(row.cells == rows[0].cells for row in rows) and not first:
         title, rows = f"{title}, at each point", [replace(rows[0], label={})]
-    if len(rows) == 1:
-        lines = _list(rows[0], width)
-    elif not _fits(lines := _grid(rows), width):
-        lines = _grid([replace(row, cells=_rounded(row.cells)) for row in rows])
-    if not _fits(lines, width):
-        lines = [line for row in rows for line in _list(row, width)]
+    grids = (lines for lines in _grids(rows) if rows[1:] and _fits(lines, width))
+    lines = next(grids, None) or [line for row in rows for line in _list(row, width)]
     return [*_wrapped(title, width), *lines, *_wrapped(table.note, width)]
 
 
-def _rounded(cells: Cells) -> Cells:
+def _grids(rows: list[Row]) -> Iterator[list[str]]:
+    """From the fullest to the narrowest."""
+    for shorten in dict, _each_rounded, _all_rounded:
+        for heading_lines in 1, 2:
+            yield _grid([replace(row, cells=shorten(row.cells)) for row in rows], heading_lines)
+
+
+def _each_rounded(cells: Cells) -> Cells:
+    """Each interval as the furthest that it reaches."""
+    return {
+        heading: " ".join(map(str, _all_rounded({"": c}).values())) for heading, c in cells.items()
+    }
+
+
+def _all_rounded(cells: Cells) -> Cells:
     """Bare values, and once for them all the furthest that any interval reaches."""
     estimates = [cell for cell in cells.values() if isinstance(cell, Estimate)]
     if not estimates:
         return cells
     reach = max(abs(end - each.value) for each in estimates for end in each.interval)
-    places = decimals((-reach, reach))
+    reach = max(reach, 10**-FINEST)
+    places = min(decimals((-reach, reach)), FINEST)
     bare = {
         heading: f"{cell.value:z.{places}f}" if isinstance(cell, Estimate) else cell
         for heading, cell in cells.items()
     }
-    return {**bare, "95 % within": f"+-{reach:.{places}f}"}
+    return {**bare, "each within": f"+-{reach:.{places}f}"}
 
 
-def _grid(rows: list[Row]) -> list[str]:
-    """A line for each row, under headings that take two lines where they are long."""
+def _grid(rows: list[Row], heading_lines: int = 2) -> list[str]:
+    """A line for each row."""
     columns = []
     for part in [row.label for row in rows], [row.cells for row in rows]:
         for heading in headings(part):
-            cells = [_shown(row.get(heading, "-")) for row in part]
-            words = _shown(heading).split() or [""]
-            width = max(map(cell_len, [*cells, *words]))
-            while len(textwrap.wrap(" ".join(words), width)) > 2:
+            cells, words = [_shown(row.get(heading, "-")) for row in part], _shown(heading)
+            width = max(map(cell_len, [*cells, *words.split(), " "]))
+            while len(textwrap.wrap(words, width)) > heading_lines:
                 width += 1
-            columns.append((width, textwrap.wrap(" ".join(words), width) + cells))
+            lines = textwrap.wrap(words, width) + cells
+            columns.append((max(map(cell_len, lines)), lines))
     height = max(len(lines) for _, lines in columns)
     padded = [
         [" " * (width - cell_len(line)) + line for line in [""] * (height - len(lines)) + lines]
