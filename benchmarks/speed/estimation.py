@@ -30,3 +30,6 @@ def rows():
         yield Row(
             name, best_time(partial(job, x)), "NumPy mean and Gram", best_time(partial(bare, x))
         )
+    for shape in [(4, 2000, 2), (4, 20_011, 500)]:
+        split = estimate(np.random.default_rng(0).random(shape))
+        yield Row(f"`Split.averaged`, {shape[-1]} features", best_time(partial(split.averaged, 4)))

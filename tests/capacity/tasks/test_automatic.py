@@ -98,6 +98,28 @@ def test_unexplained_capacity_sends_the_list_further():
     assert two.total == pytest.approx(0.8, abs=0.03)
 
 
+def test_a_list_grows_blindly_only_where_a_sample_leaves_hope():
+    rng, u = symbols(steps=40_000)
+    beyond_any_list = u * np.roll(u, 2000)
+    x = readout(rng, (u * np.roll(u, 160) + beyond_any_list) / np.sqrt(2), trials=2)
+    seen = []
+    result = task_capacities(x, u, progress=seen.append)
+    assert result.total == pytest.approx(0.4, abs=0.02)
+    assert result.unexplained == pytest.approx(0.4, abs=0.02)
+    assert (result.tasks[3], max(result.tasks)) == (31, 7)
+    assert seen == sorted(seen)
+
+
+def test_a_list_scored_round_by_round_agrees_with_the_same_list_by_name():
+    rng, u = symbols(steps=20_000)
+    x = readout(rng, np.tanh(low_pass(u, 0.9)), trials=4)
+    picked = task_capacities(x, u)
+    named = task_capacities(x, u, picked.tasks)
+    assert picked.tasks[3] > 11
+    assert sorted(picked.table.task) == sorted(named.table.task)
+    assert picked.by_degree == pytest.approx(named.by_degree, abs=0.003)
+
+
 def test_a_thin_tail_is_followed():
     rng, u = symbols(1, 30_000)
     result = task_capacities(readout(rng, low_pass(u, 0.996)), u)

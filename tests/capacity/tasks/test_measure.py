@@ -158,6 +158,18 @@ def test_a_lone_spike_or_a_copied_feature_does_no_harm():
     assert result.total == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.parametrize("faintest", [1e-2, 1e-6])
+def test_a_wide_readout_without_noise_gives_its_rank(faintest):
+    rng = np.random.default_rng(7)
+    u, turns = rng.uniform(size=3000), np.linalg.qr(rng.normal(size=(2, 101, 101))).Q
+    taps = np.column_stack([np.roll(u, lag) for lag in range(101)])
+    result = task_capacities(
+        taps @ turns[0] * np.geomspace(1, faintest, 101) @ turns[1], u, "1:100"
+    )
+    assert result.total == pytest.approx(result.rank, abs=1e-3)
+    assert result.rank > 90
+
+
 def test_input_by_input_gives_the_same_as_arrays():
     x, u = map(np.array, zip(noisy(3, 500, 0), noisy(3, 500, 1), strict=True))
     responses = Responses()

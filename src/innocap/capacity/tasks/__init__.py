@@ -170,6 +170,7 @@ class _Job:
             if max(wider) > max(self.basis.degrees):
                 self.basis = Basis.fit(u, len(room.letters) - 1)
             if not self._extend(wider, report):
+                left /= 2
                 self.measure(wider, report, WEAK_STEPS)
             tasks = wider
 

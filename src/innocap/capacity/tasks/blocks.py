@@ -22,7 +22,7 @@ from innocap.capacity.arrays import (
     whitener,
 )
 from innocap.capacity.intervals import Part
-from innocap.capacity.moments import CACHE, centred, gram, spread
+from innocap.capacity.moments import CACHE, MOST_THREADS, centred, gram, spread
 from innocap.capacity.tasks.basis import Factors, Group, Index
 from innocap.errors import InputError
 
@@ -101,10 +101,16 @@ class Responses:
         require_size(steps * len(self.means), features)
         origin = self.means[0][:1024].mean(axis=0, dtype=np.float64)
         most = max(CACHE // features, 1024)
+        parts = list(product(self.means, range(0, steps, most)))
+        shared = np.zeros((min(len(parts), MOST_THREADS), features + 1, features + 1))
+
+        def add(share: int) -> None:
+            for mean, start in parts[share :: len(shared)]:
+                shared[share] += gram(centred(mean[start : start + most], origin))
+
         with np.errstate(invalid="ignore", over="ignore"):
-            sums = np.zeros((features + 1, features + 1))
-            for mean, start in product(self.means, range(0, steps, most)):
-                sums += gram(centred(mean[start : start + most], origin))
+            spread(add, range(len(shared)))
+            sums = shared.sum(axis=0)
         if not np.isfinite(sums).all():
             require_finite(np.array(self.means)[:, None])
             raise InputError("x holds values too large to square; scale it down")
