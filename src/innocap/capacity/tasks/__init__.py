@@ -270,7 +270,8 @@ def _noise(split: Split, leak: float, covariance: Array) -> tuple[Array, Array]:
         # The split's N is scaled to a covariance that still holds what turned between inputs.
         pooled = 1 - (1 - leak) * (1 - split.gamma)
         white = white * np.sqrt(np.diag(covariance[0]) / np.maximum(pooled, leak))
-    mixing = np.random.default_rng(0).normal(size=(blocks, len(errors.noise)))
+    # Each wave has the same signs whatever their number, so shared noise cancels in a comparison.
+    mixing = np.random.default_rng(0).normal(size=(len(errors.noise), blocks)).T
     mixing = np.sign(mixing - np.median(mixing, axis=0))
     mixing /= np.sqrt(np.mean(mixing**2, axis=0) * (blocks - 1))
     scatter = np.tensordot(np.vstack([0 * mixing[0], mixing]), errors.noise, 1)
