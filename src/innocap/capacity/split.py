@@ -161,6 +161,9 @@ class Split:
         scale = share.half / (errors.shares.corrected()[0].half + 1e-300)
         in_time = skewed(float(noisiness.sum()), self.rank, share.half)
         below, above = np.hypot(in_time, scale * np.array(errors.trials))
+        # S may be short by the part of the offsets that `offsets_restored` holds back.
+        short = errors.offsets * self.mean_of / (taken * (taken + 1))
+        below += np.vdot(shares.pull(shares.noise), short) * (1 - 1 / m)
         counts = self.inputs, self.trials, errors.steps
         split = assembled(shares, share, noisiness, (below, above), self.mean, *counts)
         own = replace(split._errors, slack=slack, offsets=errors.offsets / m, edges=errors.edges)
