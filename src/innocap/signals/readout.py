@@ -46,7 +46,7 @@ def check_filter(rate: float, carrier: float, cutoff: float) -> None:
 
 
 def readouts(
-    codes: Array,
+    codes: Array | Sequence[Array],
     *,
     scaling: Sequence[Sequence[float]] | Array = (),
     start: float,
@@ -72,9 +72,9 @@ def readouts(
     """
     clock = rate * ratio
     step = symbol_time * clock / taps
-    if start < -1 or start + steps * taps * step > codes.shape[1] + 1:
+    if start < -1 or start + steps * taps * step > len(codes[0]) + 1:
         raise InputError(
-            f"{steps} symbols from sample {start:.1f} do not fit a record of {codes.shape[1]}"
+            f"{steps} symbols from sample {start:.1f} do not fit a record of {len(codes[0])}"
         )
     origins = [start - skew * clock for skew in skews or [0.0] * len(codes)]
     polynomials = scaling if len(scaling) else [()] * len(codes)
@@ -92,7 +92,7 @@ def readouts(
     cutoff = cutoff or default_cutoff(carrier)
     check_filter(rate, carrier, cutoff)
     phases = math.ceil(_TIMING_STEPS / (lowpass_span(cutoff) * rate))
-    kernel, real = lowpass_taps(rate, cutoff, None, phases), working_type(codes)
+    kernel, real = lowpass_taps(rate, cutoff, None, phases), working_type(codes[0])
     envelopes = np.empty((len(codes), steps * taps), np.result_type(real, 1j))
     for (row, terms, origin), out in zip(channels, envelopes, strict=True):
         turn = carrier / clock
