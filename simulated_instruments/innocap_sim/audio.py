@@ -16,7 +16,7 @@ from scipy import signal
 from innocap.bench import Bench
 from innocap.bench.circuit import Samples, Stretch
 from innocap.bench.sound import sounddevice
-from innocap.errors import InstrumentError
+from innocap.errors import InputError, InstrumentError
 
 _DEVICE = "localhost-card"
 _PERIOD = 1024
@@ -50,6 +50,15 @@ class Card:
 
     def __init__(self, bench: Bench) -> None:
         assert bench.simulation
+        if not set(bench.channels) <= {1, 2}:
+            raise InputError(
+                "the simulated sound card has inputs 1 and 2; set digitiser.reference and "
+                "digitiser.readout to those"
+            )
+        if not 8e3 <= bench.digitiser.rate <= 768e3:
+            raise InputError(
+                "a sound card records at 8 to 768 kS/s; set digitiser.rate within that"
+            )
         self.bench = bench
         self.failure: Exception | None = None
         self._rate = bench.digitiser.rate
