@@ -49,12 +49,17 @@ def pack(run: Run | str | PathLike[str], out: str | PathLike[str], *, raw: bool 
         # One commit, so that a damaged record cannot pass for a shorter run.
         record = journal.line(list(_entries(run, raw)))
         copy = replay(Files(draft), iter(journal.parse(record)))
+        shards = [
+            (original.arrays[name], array, *shard)
+            for point, original in zip(copy.points, run.points, strict=True)
+            for name, array in point.arrays.items()
+            for shard in array.shards.items()
+        ]
         view = View()
         with zipfile.ZipFile(draft, "x") as archive:
-            for point, original in zip(copy.points, run.points, strict=True):
-                report(point.index / len(copy.points))
-                for name, array in point.arrays.items():
-                    _copy_shards(original.arrays[name], array, archive)
+            for done, shard in enumerate(shards):
+                report(done / len(shards))
+                _copy_shard(archive, *shard)
             files = view.changes(copy)
             record += journal.line([{"seal": view.checksums}])
             for name, data in (files | dict.fromkeys(COPIES, record)).items():
@@ -101,15 +106,20 @@ def _closed_up(array: ShardedArray) -> dict[int, Span]:
     return spans
 
 
-def _copy_shards(original: ShardedArray, copy: ShardedArray, archive: zipfile.ZipFile) -> None:
-    for shard, rows in copy.shards.items():
-        member, last = _member(copy.files.name(copy.file(shard))), copy.spans[rows[-1]]
-        member.file_size = last.offset + last.size  # By this, zipfile sees if it needs 64 bits.
-        with archive.open(member, "w") as stream:
-            stream.write(copy.index(shard))
-            for row in rows:
-                stream.write(original.chunk(row)[0].data)
-                stream.write(packed(copy.spans[row].checksum))
+def _copy_shard(
+    archive: zipfile.ZipFile,
+    original: ShardedArray,
+    copy: ShardedArray,
+    shard: int,
+    rows: list[int],
+) -> None:
+    member, last = _member(copy.files.name(copy.file(shard))), copy.spans[rows[-1]]
+    member.file_size = last.offset + last.size  # By this, zipfile sees if it needs 64 bits.
+    with archive.open(member, "w") as stream:
+        stream.write(copy.index(shard))
+        for row in rows:
+            stream.write(original.chunk(row)[0].data)
+            stream.write(packed(copy.spans[row].checksum))
 
 
 def _member(name: str) -> zipfile.ZipInfo:

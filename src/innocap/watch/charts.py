@@ -25,8 +25,8 @@ SEARCHED_ROWS = 200
 """The latest records, among which an input with repeats is sought."""
 MOST_TICKS = 5
 
-Mark = tuple[str, Sequence[ArrayLike]]
-"""CSS classes, and the lines of that style, each (points, 2). A line of one point is a dot."""
+Mark = tuple[str, ArrayLike]
+"""CSS classes, and the (lines, points, 2) of that style. A line of one point is a dot."""
 
 
 @dataclass(frozen=True)
@@ -113,9 +113,9 @@ def _cloud(x: Array, names: list[str], iq: bool) -> Chart:
     x = x[:, :PLANE_STEPS]
     spokes = np.stack(np.broadcast_arrays(x, x.mean(axis=0)), axis=2).reshape(-1, 2, 2)
     marks = [
-        ("orange faint", list(spokes)),
-        ("orange specks", list(spokes[:, :1])),
-        ("blue dots", list(x.mean(axis=0)[:, None])),
+        ("orange faint", spokes),
+        ("orange specks", spokes[:, :1]),
+        ("blue dots", x.mean(axis=0)[:, None]),
     ]
     return _chart(title, names[0], names[1], marks, f"{caption}, at {x.shape[1]} steps.", square=iq)
 
@@ -141,8 +141,9 @@ def _chart(
     square: bool = False,
 ) -> Chart:
     """With `counts`, x is in whole numbers. With `square`, both axes have one scale."""
-    drawn = [(style, [_finite(line) for line in lines]) for style, lines in marks]
-    values = np.concatenate([line for _, lines in drawn for line in lines])
+    drawn = [(style, np.asarray(lines, float)) for style, lines in marks if np.size(lines)]
+    values = np.concatenate([lines.reshape(-1, 2) for _, lines in drawn])
+    values = values[np.isfinite(values).all(axis=1)]
     low, high = (values.min(axis=0), values.max(axis=0)) if len(values) else np.zeros((2, 2))
     size, middle = np.array([RIGHT - LEFT, BOTTOM - TOP]), (low + high) / 2
     span = 1.08 * np.where(high > low, high - low, 1)
@@ -158,17 +159,17 @@ def _chart(
             (round(centre[axis] + (v - middle[axis]) * scale[axis], 1), f"{v:zg}") for v in found
         ]
 
-    def path(line: Array) -> str:
-        places = centre + (line - middle) * scale
-        return "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in places.tolist()) + "h0"
-
-    paths = [(style, "".join(path(each) for each in lines if len(each))) for style, lines in drawn]
+    paths = [(style, _path(centre + (lines - middle) * scale)) for style, lines in drawn]
     return Chart(title, x_label, y_label, ticks(0), ticks(1), paths, caption)
 
 
-def _finite(line: ArrayLike) -> Array:
-    points = np.asarray(line, float)
-    return np.asarray(points[np.isfinite(points).all(axis=1)])
+def _path(lines: Array) -> str:
+    """Each line ends in a stroke of no length, which makes a dot of a single point."""
+    places = (
+        " ".join(f"{x:.1f},{y:.1f}" for x, y in line if math.isfinite(x + y))
+        for line in lines.tolist()
+    )
+    return "".join(f"M{line}h0" for line in places if line)
 
 
 def _round_numbers(middle: float, span: float, least_step: float) -> list[float]:

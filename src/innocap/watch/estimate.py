@@ -17,7 +17,7 @@ from innocap.analysis.tally import Tally
 from innocap.analysis.trials import Origin, Trials, group_repeats, stored_readout
 from innocap.capacity.intervals import Interval
 from innocap.capacity.split import Split
-from innocap.errors import InputError
+from innocap.errors import InputError, StoreError
 from innocap.protocol import Protocol
 from innocap.store import Header, Point
 
@@ -63,6 +63,7 @@ class Estimate:
         self._waiting: deque[int] = deque()
         """Whole inputs that are not in the tally yet."""
         self._tally = self._provisional = Tally()
+        """Of the whole inputs; and of those with the partial ones."""
 
     @property
     def outdated(self) -> bool:
@@ -84,8 +85,9 @@ class Estimate:
             self._tallied += self._add(self._tally, self._trials[self._waiting.popleft()])
             if not self.history or self._tallied >= GROWTH * self.history[-1].trials:
                 self._publish(self._tally, self._tallied)
-        self._provisional, count = deepcopy(self._tally), self._tallied
-        if not (self._waiting or self._crossed):
+        self._provisional, count = self._tally, self._tallied
+        if self._partial and not (self._waiting or self._crossed):
+            self._provisional = deepcopy(self._tally)
             for input in self._partial:
                 rows = self._trials[input][: trials_within(self.point, *PARTIAL)]
                 count += self._add(self._provisional, rows)
@@ -100,7 +102,8 @@ class Estimate:
         each = None if self._crossed else most
         rows = chain(self._others, *(self._trials[input][:each] for input in inputs))
         trials = Trials.from_store(origin, self.point, sorted(set(rows)))
-        self.result = finish(trials, deepcopy(self._provisional), Wanted(tasks=False))
+        with suppress(StoreError):  # The run was deleted or damaged since it was tallied.
+            self.result = finish(trials, deepcopy(self._provisional), Wanted(tasks=False))
 
     def _sort_new_records(self) -> None:
         for row, record in enumerate(self.point.records[self._seen :], self._seen):

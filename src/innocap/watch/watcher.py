@@ -31,10 +31,6 @@ class Watcher:
     """
 
     def __init__(self, path: Path) -> None:
-        try:
-            require_empty(path)
-        except StoreError:
-            open_run(path)  # What is neither a run nor a place for one is refused.
         self.path, self.lock = path, RLock()
         self.state: State = "waiting"
         self.error = ""
@@ -42,6 +38,12 @@ class Watcher:
         self._follower = Follower(path)
         self._examine_after = 0.0
         self._begin(None)
+        self._follow()
+        if not self.run:
+            try:
+                require_empty(path)
+            except StoreError:
+                open_run(path)  # It says why this is neither a run nor a place for one.
 
     def look(self) -> None:
         """Take in what has been committed since the last look."""
