@@ -87,7 +87,7 @@ def read_parquet(path: Path) -> Recording:
     for name in sorted(table.column_names, key=lambda name: name not in index):
         values = table[name].to_numpy()
         if names_channels(name, values.dtype == object):
-            require_one_channel(path, name, table[name].drop_null().unique().to_pylist())
+            require_one_channel(path, name, values)
         if values.dtype.kind in "biufMm" and values.size:
             unnamed = name.startswith("__index_level")
             columns.append(FileArray(parse_heading("index" if unnamed else name), values))

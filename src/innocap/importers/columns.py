@@ -123,8 +123,11 @@ def names_channels(heading: str, worded: bool) -> bool:
     )
 
 
-def require_one_channel(where: object, heading: str, labels: Sequence[object]) -> None:
+def require_one_channel(where: object, heading: str, cells: Array) -> None:
     """Refuse a long table, whose one column of values holds several channels in turn."""
+    labels = [
+        cell for cell in dict.fromkeys(cells.tolist()) if cell == cell and cell not in ("", None)
+    ]
     if 1 < len(labels) <= _MOST_INTERLEAVED:
         raise InputError(
             f"{where} has a row for each reading of each channel ({heading} is {labels[0]}, "

@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -34,18 +33,16 @@ def stamp_cells(layout: Layout) -> list[int]:
     return []
 
 
-def seconds(columns: Sequence[Any]) -> Array | None:
-    """Seconds since the first row, from Arrow columns of text; None if they are not understood."""
-    import pyarrow as pa
-    from pyarrow import compute
+def seconds(cells: Array) -> Array | None:
+    """Seconds since the first row, from (columns, rows) of text; None if not understood."""
+    import pandas as pd
 
-    stamps = compute.utf8_trim_whitespace(compute.binary_join_element_wise(*columns, " "))
-    for zone in (None, "UTC"):  # ISO 8601, which is quick to read.
-        with suppress(pa.ArrowInvalid):
-            ticks = stamps.cast(pa.timestamp("ns", zone)).cast(pa.int64()).to_numpy()
-            return np.asarray((ticks - ticks[0]) / 1e9)
-    parts = pa.table({"": compute.extract_regex(stamps, _PARTS)}).flatten().to_pandas()
-    parts.columns = parts.columns.str.lstrip(".")
+    stamps = pd.Series([" ".join(row).strip() for row in zip(*cells, strict=True)])
+    with suppress(ValueError):  # ISO 8601, which is quick to read.
+        times = pd.to_datetime(stamps, format="ISO8601", utc=True)
+        return np.asarray((times - times.dropna().iloc[0]) / pd.Timedelta(seconds=1))
+    parts = stamps.str.extract(_PARTS)
+    parts = parts.fillna("").where(parts["hour"].notna())
     if parts["hour"].isna().all():
         return None
     hour, minute, second = (

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from innocap.errors import InputError
 from innocap.importers.labels import is_setting, parse_heading
@@ -38,8 +37,8 @@ class Layout:
     dialect: Dialect
     above: list[str]
     """The lines before the block."""
-    offset: int
-    """The byte at which the block begins."""
+    span: range
+    """The bytes from the start of the block to the end of the text."""
     first_rows: list[Row]
     columns: list[int]
     """The cells of a row that hold samples."""
@@ -54,12 +53,6 @@ class Layout:
         """In a row that has all its samples."""
         return max(self.width, self.columns[-1] + 1)
 
-    def open(self) -> Any:
-        """The file as an Arrow stream, at the start of the block."""
-        file = self.text.open()
-        file.seek(self.offset)
-        return file
-
 
 def find_layout(text: Text) -> Layout:
     raw = _head(text)
@@ -73,17 +66,15 @@ def find_layout(text: Text) -> Layout:
 
 
 def _head(text: Text) -> list[bytes]:
-    with text.open() as file:
-        head: bytes = file.read(HEAD_BYTES)
-        if head.count(b"\n") < _SAMPLED_LINES:
-            head += file.read(LONGEST_LINE)
-        whole = len(head) == file.size()
+    head = text.read(range(HEAD_BYTES))
+    if head.count(b"\n") < _SAMPLED_LINES:
+        head = text.read(range(HEAD_BYTES + LONGEST_LINE))
     if b"\0" in head[:1024]:
         raise InputError(
             f"{text.name} is not text, and is in no format that innocap knows; give it the suffix "
             "that it was saved with, or export it as CSV"
         )
-    if not (lines := head.splitlines(keepends=True)[: None if whole else -1]):
+    if not (lines := head.splitlines(keepends=True)[: None if len(head) == text.size else -1]):
         raise InputError(
             f"{text.name} begins with a line of over {LONGEST_LINE // 2**20} MB; "
             "write a sample on each line, and a channel in each column"
@@ -122,7 +113,8 @@ def _layout(text: Text, raw: Sequence[bytes], sample: dict[int, str], dialect: D
         columns = sorted({*columns, *_early_columns(first_rows, dialect)})
     offset = sum(map(len, raw[:start])) or 3 * raw[0].startswith(codecs.BOM_UTF8)
     quoted = any('"' in line for line in sample.values())
-    return Layout(text, dialect, above, offset, first_rows, columns, width, header, quoted)
+    span = range(offset, text.size)
+    return Layout(text, dialect, above, span, first_rows, columns, width, header, quoted)
 
 
 def _header(above: Sequence[str], dialect: Dialect, columns: Sequence[int]) -> list[str]:

@@ -1,199 +1,153 @@
-"""Read a table's block of numbers with Arrow, and say by line what is wrong with it."""
+"""Read a table's block of numbers, and say by line what is wrong with it."""
 
+import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from innocap.errors import InputError
 from innocap.importers.layout import Layout, holds_numbers
-from innocap.importers.text import MISSING, Row, begins_segment, decode, is_comment, not_a_number
+from innocap.importers.parsers import Rows, parse
+from innocap.importers.text import Row, begins_segment, decode, is_comment, not_a_number
 from innocap.importers.timebase import Array
 
 _OVER_RANGE = 9.9e37
 """SCPI instruments write 9.9e37 for infinity, and 9.91e37 for a sample with no value."""
-_WIDEST = 1000
-"""Columns. Past this, Arrow is no faster than reading line by line."""
-_SLAB_BYTES = 2**23
+_SLAB_BYTES = 2**22
+_BY_LINE_BYTES = 2**14
+_MOST_THREADS = 8
 _SUMMARY = r"(?i:(grand )?total|sum|summe|mean|average|avg|std|stdev|min|max)\b"
 """How the rows begin that a spreadsheet puts under a table."""
 _TAIL_BYTES = 2**15
 _FEWEST_COMPARED = 5
 
 
-@dataclass
+@dataclass(frozen=True)
 class Block:
     """The rows of a table."""
 
     values: Array
     """(columns, rows)."""
-    words: list[Any]
-    """The columns of text that were asked for, as Arrow arrays."""
-    breaks: list[int] = field(default_factory=list)
+    words: Array
+    """The cells of text that were asked for, likewise."""
+    breaks: set[int]
     """Rows that follow a line such as "# trial 2"."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
 
-def read_rows(layout: Layout, worded: Sequence[int] = ()) -> Block:
+def read_rows(layout: Layout, worded: list[int]) -> Block:
     """The block's numbers, and its text in the cells `worded`."""
-    import pyarrow as pa
-
     unended = _check_last_line(layout)
     reader = _Reader(layout, worded)
-    values, filled = np.empty((len(layout.columns), 0)), 0
-    for done, parts in reader.slabs():
-        if (rows := reader.rows) > values.shape[1]:
+    values, words = np.empty((len(layout.columns), 0)), []
+    for end, (new, texts) in reader.slabs():
+        filled = reader.rows - new.shape[1]
+        if reader.rows > values.shape[1]:
             # Room for the rest, at this many rows a byte, saves joining the slabs later.
-            values, old = np.empty((len(values), int(rows * (1.25 / done - 0.25)))), values
+            done = (end - layout.span.start) / len(layout.span)
+            values, old = np.empty((len(new), int(reader.rows * (1.25 / done - 0.25)))), values
             values[:, :filled] = old[:, :filled]
-        if rows > filled:
-            new = np.concatenate(parts, axis=1, out=values[:, filled:rows])
-            if not -_OVER_RANGE < new.min() <= new.max() < _OVER_RANGE:
-                new[np.abs(new) >= _OVER_RANGE] = np.nan
-        filled = rows
+        if new.size and not -_OVER_RANGE < new.min() <= new.max() < _OVER_RANGE:
+            new[np.abs(new) >= _OVER_RANGE] = np.nan
+        values[:, filled : reader.rows] = new
+        words.append(texts)
     notes = reader.notes() + unended
-    if layout.width == 1:  # Then a blank line looks just like an empty cell.
-        with layout.open() as file:
-            if layout.above[-1:] == [""] or re.search(rb"\n *\r?\n *\S", file.read()):
-                notes.append("skipped blank lines; write nan where one is a missing sample")
-    words = [pa.chunked_array(chunks, pa.string()) for chunks in reader.words]
-    return Block(values[:, :filled], words, sorted(reader.breaks - {0, filled}), notes)
+    # With one column, a blank line looks just like an empty cell.
+    if layout.width == 1 and (
+        layout.above[-1:] == [""] or re.search(rb"\n *\r?\n *\S", layout.text.read(layout.span))
+    ):
+        notes.append("skipped blank lines; write nan where one is a missing sample")
+    return Block(values[:, : reader.rows], np.hstack(words), reader.breaks, notes)
 
 
 def line_of(layout: Layout, row: int) -> int:
     """The line that holds a row of the block."""
-    reader = _Reader(layout, ())
-    for _ in reader.slabs(wanted=row):
-        if reader.rows > row:
-            break
-    return int(reader.lines[row - reader.rows])
+    reader = _Reader(layout, [], wanted=row)
+    next(slab for slab in reader.slabs() if reader.rows > row)
+    return layout.text.line_at(reader.starts[row - reader.rows])
 
 
 class _Reader:
-    """Reads the block a slab at a time, so that Arrow's copy of it stays small.
+    """Reads the block a slab at a time, and narrows a slab with odd lines down to those.
 
-    Arrow reads a slab whose lines are all alike. In any other it reads the regular lines, and the
-    rest are judged here. Comments may stand anywhere. Other text may end the block, or interrupt
-    it if the header then repeats.
+    Comments may stand anywhere. Other text may end the block, or interrupt it if the header then
+    repeats. Lines are known by their first byte, since only a message needs their numbers.
     """
 
-    def __init__(self, layout: Layout, worded: Sequence[int]) -> None:
-        self.layout, self.worded = layout, worded
+    def __init__(self, layout: Layout, worded: list[int], wanted: int = -1) -> None:
+        self.layout, self.worded, self.wanted = layout, worded, wanted
         self.rows = 0
-        self.words: list[list[Any]] = [[] for _ in worded]
         self.breaks: set[int] = set()
-        self.lines = np.zeros(0, int)
-        """That hold the rows of the last slab that was read line by line."""
+        self.starts: list[int] = []
+        """Of the rows that were last read line by line, as the row `wanted` always is."""
         self._text: tuple[int, str] | None = None
         """The line and the words at which the present stretch of text began."""
         self._repeats: list[int] = []
         self._header = [layout.dialect.split(line) for line in layout.header[-1:]]
         self._keys = {layout.dialect.split(line)[0] for line in layout.above}
-        self._counted = layout.offset, len(layout.above)
-        """A byte, and the lines before it."""
+        self._parse = partial(parse, layout, worded)
 
-    def slabs(self, wanted: int = -1) -> Iterator[tuple[float, list[Array]]]:
-        """The share read so far, and each slab's numbers as parts of shape (columns, rows).
+    def slabs(self) -> Iterator[tuple[int, Rows]]:
+        """The byte at which each slab ends, and its rows."""
+        spans = self.layout.text.slabs(self.layout.span, _SLAB_BYTES)
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+            for span, parsed in zip(spans, pool.map(self._parse, spans), strict=True):
+                yield from self._narrowed(span, parsed)
 
-        The slab with the row `wanted` is read line by line.
-        """
-        import pyarrow as pa
+    def _narrowed(self, span: range, parsed: Rows | None) -> Iterator[tuple[int, Rows]]:
+        if not parsed or self._text or 0 <= self.wanted - self.rows < parsed[0].shape[1]:
+            parts = self.layout.text.slabs(span, max(_BY_LINE_BYTES, len(span) // 16))
+            if len(parts) > 1:
+                for part in parts:
+                    yield from self._narrowed(part, self._parse(part))
+                return
+            parsed = self._by_line(span)
+        self.rows += parsed[0].shape[1]
+        yield span.stop, parsed
 
-        layout = self.layout
-        with layout.open() as file:
-            for slab in _slabs(file):
-                table = None
-                # Arrow would take a comment or a total for a row whose first cell is text.
-                suspect = 0 not in layout.columns and _may_hold_remarks(slab)
-                if not (self._text or suspect or layout.width > _WIDEST):
-                    with suppress(pa.ArrowInvalid):
-                        table = self._parse(slab)
-                if table is None or self.rows <= wanted < self.rows + table.num_rows:
-                    parts = [self._by_line(slab, file.tell() - slab.size)]
-                else:
-                    parts = _numbers(table, len(layout.columns))
-                    for chunks, n in zip(self.words, self.worded, strict=True):
-                        chunks += table[str(n)].chunks
-                self.rows += sum(part.shape[1] for part in parts)
-                yield (file.tell() - layout.offset) / (file.size() - layout.offset), parts
-
-    def _parse(self, slab: Any) -> Any:
-        """A table of the numbers and then the words. An odd line is an ArrowInvalid."""
-        import pyarrow as pa
-        from pyarrow import csv
-
-        layout = self.layout
-        types = {str(n): pa.float64() for n in layout.columns}
-        types |= {str(n): pa.string() for n in self.worded}
-        return csv.read_csv(
-            pa.BufferReader(slab),
-            csv.ReadOptions(column_names=list(map(str, range(layout.cells)))),
-            csv.ParseOptions(delimiter=layout.dialect.separator, quote_char=layout.quoted and '"'),
-            csv.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                null_values=MISSING,
-                decimal_point=layout.dialect.decimal,
-            ),
+    def _by_line(self, span: range) -> Rows:
+        layout, start = self.layout, span.start
+        values: list[list[float]] = []
+        words, self.starts = [], []
+        for raw in layout.text.read(span).splitlines(keepends=True):
+            line = decode(raw)
+            row, comment = layout.dialect.split(line), is_comment(line)
+            if comment and begins_segment(line):
+                self.breaks.add(self.rows + len(values))
+            elif re.match(_SUMMARY, row[0]) and not layout.first_rows[0][0][:1].isalpha():
+                self._text = self._text or (start, row[0])
+            elif line.strip() and self._is_samples(row, start, comment):
+                values.append(self._values(row, start))
+                words.append(["".join(row[n : n + 1]) for n in self.worded])
+                self.starts.append(start)
+            start += len(raw)
+        return (
+            np.reshape(values, (len(values), len(layout.columns))).T,
+            np.array(words, object).reshape(len(values), len(self.worded)).T,
         )
 
-    def _by_line(self, slab: Any, offset: int) -> Array:
-        import pyarrow as pa
-
-        layout = self.layout
-        self._counted = offset, self._counted[1] + _count_lines(layout, self._counted[0], offset)
-        first = self._counted[1] + 1
-        lines, regular = _regular_lines(layout, slab)
-        odd, markers = {}, []
-        if regular[0]:
-            self._require_no_text()
-        for n in np.flatnonzero(~regular).tolist():
-            text = decode(lines[n].as_buffer().to_pybytes())
-            row = layout.dialect.split(text)
-            if begins_segment(text):
-                markers.append(n)
-            elif re.match(_SUMMARY, row[0]) and not layout.first_rows[0][0][:1].isalpha():
-                self._text = self._text or (first + n, row[0])
-            elif text.strip() and self._is_samples(row, first + n, is_comment(text)):
-                odd[n] = row, self._values(row, first + n)
-            if regular[n + 1 : n + 2].any():
-                self._require_no_text()
-        held = np.union1d(np.flatnonzero(regular), list(odd)).astype(int)
-        self.lines, plain = first + held, regular[held]
-        self.breaks.update((self.rows + np.searchsorted(held, markers)).tolist())
-        values = np.empty((len(layout.columns), held.size))
-        values[:, ~plain] = np.reshape([found for _, found in odd.values()], (-1, len(values))).T
-        table = self._parse(_joined(lines.filter(regular))) if plain.any() else None
-        if table is not None:
-            values[:, plain] = np.concatenate(_numbers(table, len(values)), axis=1)
-        for chunks, n in zip(self.words, self.worded, strict=True):
-            words = np.empty(held.size, object)
-            words[~plain] = ["".join(row[n : n + 1]) for row, _ in odd.values()]
-            words[plain] = [] if table is None else table[str(n)].to_numpy()
-            chunks.append(pa.array(words, pa.string()))
-        return values
-
     def notes(self) -> list[str]:
-        notes = []
+        notes, line_at = [], self.layout.text.line_at
         if self._repeats:
-            count = len(self._repeats) + 1
-            notes.append(f"joined {count} segments; the header repeats at line {self._repeats[0]}")
+            count, line = len(self._repeats) + 1, line_at(self._repeats[0])
+            notes.append(f"joined {count} segments; the header repeats at line {line}")
         if self._text:
-            notes.append(f"left out the text from line {self._text[0]} on: {self._text[1][:40]!r}")
+            start, text = self._text
+            notes.append(f"left out the text from line {line_at(start)} on: {text[:40]!r}")
         return notes
 
-    def _require_no_text(self) -> None:
-        if self._text:
-            line, text = self._text
-            raise InputError(f"{self.layout.text.name}, line {line}: {not_a_number(text)}")
+    def _refusal(self, start: int, problem: str) -> InputError:
+        text = self.layout.text
+        return InputError(f"{text.name}, line {text.line_at(start)}: {problem}")
 
-    def _is_samples(self, row: Row, line: int, comment: bool) -> bool:
+    def _is_samples(self, row: Row, start: int, comment: bool) -> bool:
         dialect, columns = self.layout.dialect, self.layout.columns
         if row in self._header:
-            self._repeats.append(line)
+            self._repeats.append(start)
             self._text = None
             return False
         if comment:
@@ -201,19 +155,20 @@ class _Reader:
         numbers = holds_numbers(row, dialect, columns)
         worded = dialect.value(row[0]) is None
         if numbers and not (worded and (row[0] in self._keys or (self._text and 0 in columns))):
-            self._require_no_text()
+            if self._text:
+                raise self._refusal(self._text[0], not_a_number(self._text[1]))
             return True
         if words := [cell for cell in row if dialect.value(cell) is None]:
-            self._text = self._text or (line, words[0])
+            self._text = self._text or (start, words[0])
         return not self._text and len(row) > columns[-1]
 
-    def _values(self, row: Row, line: int) -> list[float]:
+    def _values(self, row: Row, start: int) -> list[float]:
         layout = self.layout
         dialect, columns = layout.dialect, layout.columns
         cells = [row[n] for n in columns if n < len(row)]
         values = [value for value in map(dialect.value, cells) if value is not None]
         # In the first row, named cells after the samples may be settings.
-        named = len(self._header[0]) if self._header and line == len(layout.above) + 1 else 0
+        named = len(self._header[0]) if self._header and start == layout.span.start else 0
         beyond = row[max(named, columns[-1] + 1) :]
         if len(values) < len(cells):
             problem = not_a_number(next(cell for cell in cells if dialect.value(cell) is None))
@@ -229,89 +184,7 @@ class _Reader:
             )
         else:
             return values
-        raise InputError(f"{layout.text.name}, line {line}: {problem}")
-
-
-def _slabs(file: Any) -> Iterator[Any]:
-    """The rest of a stream, in buffers of whole lines."""
-    while (slab := file.read_buffer(_SLAB_BYTES)).size:
-        if file.tell() < file.size():
-            text = slab[-_TAIL_BYTES:].to_pybytes()
-            text = text if b"\n" in text else slab.to_pybytes()
-            spare = len(text) - 1 - text.rfind(b"\n" if b"\n" in text else b"\r")
-            if spare == slab.size:
-                raise ValueError(f"it has a line of over {_SLAB_BYTES // 2**20} MB")
-            file.seek(-spare, 1)
-            slab = slab[: slab.size - spare]
-        yield slab
-
-
-def _numbers(table: Any, columns: int) -> list[Array]:
-    # Going by way of a tensor keeps Arrow from importing pandas.
-    batches = filter(len, table.select(range(columns)).to_batches())
-    return [batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T for batch in batches]
-
-
-def _may_hold_remarks(slab: Any) -> bool:
-    """Whether any line begins with a letter, or as a comment does."""
-    octets = np.frombuffer(slab, np.uint8)
-    starts = np.append(0, _line_ends(slab))[:-1]
-    firsts = octets[np.minimum(starts + (octets[starts] == ord('"')), slab.size - 1)]
-    return bool(((firsts >= ord("A")) | np.isin(firsts, list(b"#%/"))).any())
-
-
-def _line_ends(slab: Any) -> Array:
-    """The byte after each line. The last may have no line break."""
-    octets = np.frombuffer(slab, np.uint8)[:-1]
-    ends = np.flatnonzero(octets == ord("\n"))
-    if not ends.size and slab[-1] != ord("\n"):
-        ends = np.flatnonzero(octets == ord("\r"))
-    return np.append(ends + 1, slab.size)
-
-
-def _count_lines(layout: Layout, begin: int, end: int | None = None) -> int:
-    """The lines from one slab's first byte to another's, or else to the end."""
-    count = 0
-    with layout.open() as file:
-        file.seek(begin)
-        for slab in _slabs(file):
-            if end is not None and file.tell() > end:
-                break
-            count += _line_ends(slab).size
-    return count
-
-
-def _regular_lines(layout: Layout, slab: Any) -> tuple[Any, Array]:
-    """A slab's lines as an Arrow array, and which of them have a number in every column."""
-    import pyarrow as pa
-    from pyarrow import compute
-
-    offsets = np.concatenate([[0], _line_ends(slab)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(offsets), slab]
-    lines = pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
-    if layout.width > _WIDEST:
-        return lines, np.zeros(len(lines), bool)
-    dialect, columns = layout.dialect, set(layout.columns)
-    separator, pad = re.escape(dialect.separator), " *"
-    if dialect.separator == " ":
-        parted = compute.ascii_split_whitespace(compute.ascii_trim_whitespace(lines))
-        space, end, nothing = (pa.scalar(text, lines.type) for text in (" ", "\n", ""))
-        lines = compute.binary_join_element_wise(compute.binary_join(parted, space), end, nothing)
-        pad = ""
-    number = f"{pad}{dialect.number}{pad}"
-    number = f'(?:{number}|"{number}")' if layout.quoted else number
-    blank = {n for n, cell in enumerate(layout.first_rows[-1]) if not cell}
-    words = f'(?:[^{separator}"]*|"[^"]*")'
-    cells = (number if n in columns else pad if n in blank else words for n in range(layout.cells))
-    matches = compute.match_substring_regex(lines, f"^{separator.join(cells)}\\s*$")
-    comments = compute.match_substring_regex(lines, rf'^[\s"]*(#\D|%|//|Step I|{_SUMMARY})')
-    return lines, np.array(compute.and_not(matches, comments))
-
-
-def _joined(lines: Any) -> Any:
-    """The buffer of these lines."""
-    _, offsets, text = lines.buffers()
-    return text[: np.frombuffer(offsets, np.int64)[len(lines)]]
+        raise self._refusal(start, problem)
 
 
 def _check_last_line(layout: Layout) -> list[str]:
@@ -319,14 +192,13 @@ def _check_last_line(layout: Layout) -> list[str]:
 
     Where that cannot be told either way, there is a note.
     """
-    with layout.open() as file:
-        file.seek(max(layout.offset, file.size() - _TAIL_BYTES))
-        if (tail := file.read()).endswith((b"\n", b"\r")):
-            return []
+    tail = layout.text.read(layout.span[-_TAIL_BYTES:])
+    if tail.endswith((b"\n", b"\r")):
+        return []
     rows = [layout.dialect.split(decode(line)) for line in tail.splitlines()[1:]]
     cut = _is_cut(rows, layout) if rows else False
     if cut:
-        line = len(layout.above) + _count_lines(layout, layout.offset)
+        line = layout.text.line_at(layout.text.size)
         raise InputError(
             f"{layout.text.name} is truncated: line {line} stops short, at "
             f"{decode(tail.splitlines()[-1])[-30:]!r}; export the file again, or delete that line "

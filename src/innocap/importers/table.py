@@ -38,7 +38,7 @@ from innocap.importers.labels import (
 )
 from innocap.importers.layout import Layout, find_layout
 from innocap.importers.recording import Recording
-from innocap.importers.rows import Block, line_of, read_rows
+from innocap.importers.rows import line_of, read_rows
 from innocap.importers.text import Row, Text
 from innocap.importers.timebase import Array, Clock
 
@@ -139,13 +139,11 @@ def _read(path: Path, text: Text) -> Recording:
         for n, name in enumerate(names[: layout.cells])
         if names_channels(name, n not in layout.columns)
     ]
-    block = read_rows(layout, stamped + [n for n in labels if n not in layout.columns])
-    for n in labels[::-1]:
-        if n in layout.columns:
-            distinct = np.unique(block.values[layout.columns.index(n)]).tolist()
-        else:
-            distinct = block.words.pop().unique().to_pylist()
-        require_one_channel(text.name, names[n], [x for x in distinct if x == x and x != ""])
+    worded = stamped + [n for n in labels if n not in layout.columns]
+    block = read_rows(layout, worded)
+    cells = dict(zip(layout.columns + worded, [*block.values, *block.words], strict=True))
+    for n in labels:
+        require_one_channel(text.name, names[n], cells[n])
     values, notes = block.values, block.notes
     if not names and len(values) > max(values.shape[1], _MOST_UNNAMED):
         return recording_of(
@@ -165,7 +163,7 @@ def _read(path: Path, text: Text) -> Recording:
     values = values[:, :rows] if isinstance(kept, range) else values[:, kept]
     columns = [FileArray(*pair, clock) for pair in zip(found, values, strict=True)]
     if stamped:
-        columns = _with_dates(columns, block, kept, notes)
+        columns = _with_dates(columns, block.words[: len(stamped), kept], notes)
     channels = _named(_in_volts(timed(columns, notes), metadata, notes), metadata)
     read = {*layout.columns, *stamped}
     if unread := [name for n, name in enumerate(names) if n not in read and not _is_spare(name)]:
@@ -175,15 +173,12 @@ def _read(path: Path, text: Text) -> Recording:
     return recording
 
 
-def _with_dates(
-    columns: list[FileArray], block: Block, kept: range | Array, notes: list[str]
-) -> list[FileArray]:
+def _with_dates(columns: list[FileArray], stamps: Array, notes: list[str]) -> list[FileArray]:
     """The columns, after a time axis made of the dates and of any column of their fractions."""
-    seconds = dates.seconds(block.words)
+    seconds = dates.seconds(stamps)
     if seconds is None:
         notes.append("the dates and times are not understood; write them as 2024-12-31 23:59:59.5")
         return columns
-    seconds = seconds[: len(kept)] if isinstance(kept, range) else seconds[kept]
     fractions = [c for c in columns if c.heading.name.lower() == "fractional seconds"]
     seconds = seconds + sum(column.values for column in fractions[:1])
     time = FileArray(Heading("time", Unit("s"), dated=True), seconds, columns[0].clock)
@@ -209,7 +204,7 @@ def _read_across(path: Path, layout: Layout, label: int, metadata: Metadata) -> 
     block = read_rows(layout, [label])
     samples = block.values[np.array(layout.columns) > label].T
     lines: dict[str, list[Array]] = {}
-    for name, values in zip(block.words[0].to_pylist(), samples, strict=True):
+    for name, values in zip(block.words[0], samples, strict=True):
         # The line of a short segment ends in empty cells.
         lines.setdefault(name, []).append(
             values[: np.flatnonzero(values == values).max(initial=0) + 1]

@@ -8,8 +8,9 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise, starmap
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 MISSING = [
     *["", "NA", "N/A", "n/a", "null", "NULL", "None", "∞", "-∞", "+∞"],
@@ -38,26 +39,38 @@ class Text:
 
     name: str
     """As messages give it."""
-    open: Callable[[], Any]
-    """Gives a new Arrow stream. Arrow must own what it reads, as its threads may outlive Python."""
+    open: Callable[[], BinaryIO]
+    size: int
 
     @classmethod
     def of(cls, path: Path, data: bytes | None = None, name: str = "") -> "Text":
-        import pyarrow as pa
-
         with path.open("rb") if data is None else io.BytesIO(data) as file:
             head = file.read(HEAD_BYTES) + file.readline(LONGEST_LINE)
             head += file.read(len(head) % 2)  # UTF-16 comes in pairs of bytes.
             encoding = "utf_8" if head.isascii() else _encoding(head)
-            if encoding != "utf_8" or _MINUS.encode() in head:
-                data = (
-                    (head + file.read()).decode(encoding, "replace").replace(_MINUS, "-").encode()
-                )
+            if encoding != "utf_8" or _MINUS.encode() in head or b"\n" not in head:
+                words = (head + file.read()).decode(encoding, "replace").replace(_MINUS, "-")
+                data = (words if "\n" in words else words.replace("\r", "\n")).encode()
         if data is None:
-            return cls(str(path), partial(pa.OSFile, str(path)))
-        copy = pa.BufferOutputStream()
-        copy.write(data)
-        return cls(name or str(path), partial(pa.BufferReader, copy.getvalue()))
+            return cls(str(path), lambda: path.open("rb"), path.stat().st_size)
+        return cls(name or str(path), partial(io.BytesIO, data), len(data))
+
+    def read(self, span: range) -> bytes:
+        with self.open() as file:
+            file.seek(span.start)
+            return file.read(len(span))
+
+    def slabs(self, span: range, size: int) -> list[range]:
+        """A span of bytes, cut into whole lines at about every `size` bytes."""
+        edges = [span.start]
+        with self.open() as file:
+            while edges[-1] < span.stop:
+                edges.append(min(file.seek(edges[-1] + size) + len(file.readline()), span.stop))
+        return list(starmap(range, pairwise(edges)))
+
+    def line_at(self, byte: int) -> int:
+        """The number, from 1, of the line that holds a byte."""
+        return 1 + sum(self.read(slab).count(b"\n") for slab in self.slabs(range(byte), HEAD_BYTES))
 
 
 def _encoding(head: bytes) -> str:
@@ -93,15 +106,10 @@ class Dialect:
             return float(cell.replace(",", "."))
         return math.nan if cell in MISSING else None
 
-    @property
-    def number(self) -> str:
-        """The pattern of a finite number."""
-        digits = r"\d+(?:\.\d*)?|\.\d+" if self.decimal == "." else r"\d+(?:,\d+)?"
-        return rf"[-+]?(?:{digits})(?:[eE][-+]?\d+)?"
-
     @cached_property
     def _number(self) -> re.Pattern[str]:
-        return re.compile(rf"{self.number}|[-+]?(nan|inf|infinity)", re.I | re.ASCII)
+        digits = r"\d+(\.\d*)?|\.\d+" if self.decimal == "." else r"\d+(,\d+)?"
+        return re.compile(rf"[-+]?(({digits})(e[-+]?\d+)?|nan|inf|infinity)", re.I | re.ASCII)
 
 
 def best_dialects(lines: Sequence[str]) -> list[Dialect]:
