@@ -8,7 +8,21 @@ from typing import Annotated
 import typer
 
 from innocap import errors, streams
-from innocap.cli import analyze, audio, check, importing, init, run, simulate, tune, verify
+from innocap.cli import (
+    analyze,
+    audio,
+    check,
+    compare,
+    importing,
+    init,
+    pack,
+    run,
+    score,
+    simulate,
+    tune,
+    verify,
+    watch,
+)
 
 WINDOWS = sys.platform == "win32"
 
@@ -48,10 +62,14 @@ app.command()(audio.calibrate)
 app.command()(check.check)
 app.command()(tune.tune)
 app.command()(run.run)
+app.command()(watch.watch)
 app.command("import")(importing.import_files)
 app.command()(analyze.analyze)
+app.command()(score.score)
+app.command()(compare.compare)
 app.command()(analyze.report)
 app.command()(verify.verify)
+app.command()(pack.pack)
 app.command()(simulate.simulate)
 app.command()(analyze.paper)
 
