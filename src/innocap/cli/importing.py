@@ -38,6 +38,9 @@ def import_files(
     symbol_time: Annotated[
         str | None, _option("SECONDS", "Read each symbol, not each sample.")
     ] = None,
+    mask: Annotated[
+        str | None, _option("N|V,V...", "The drive's mask: its count of nodes, or their values.")
+    ] = None,
     taps: Annotated[int | None, _option("N", "Instants read in each symbol.")] = None,
     carrier: Annotated[str | None, _option("HZ", "Demodulate to I and Q.")] = None,
     cutoff: Annotated[str | None, _option("HZ", "Of the I/Q filter; carrier / 4.")] = None,

@@ -12,18 +12,18 @@ import numpy as np
 
 from innocap import config, disk
 from innocap.config.units import spell
-from innocap.errors import InputError
+from innocap.errors import InputError, option
 from innocap.importers.cutting import Cutter, RawTrial
 from innocap.importers.options import ImportOptions
 from innocap.importers.recording import unused
 from innocap.importers.selection import FileSet, counted, listing
 from innocap.importers.steps import Aligner, ClockFit, Steps, Symbols, mended
 from innocap.importers.timebase import Array
+from innocap.mask import LEAST_HELD
 from innocap.progress import progress
 from innocap.store import Header, ReadoutSet, Record, Row, RunWriter, Sampling
 
 _BATCH_BYTES = 2**25
-_LEAST_HELD = 0.9
 _ALIKE_BY_CHANCE = 16
 """Samples. Readouts that are shorter may agree without being copies."""
 
@@ -70,6 +70,7 @@ def import_recordings(
     symbol_time: float | str | None = None,
     carrier: float | str | None = None,
     cutoff: float | str | None = None,
+    mask: int | str | Sequence[float] | None = None,
     taps: int | None = None,
     trim: bool = False,
 ) -> Imported:
@@ -186,7 +187,8 @@ class _Import:
 
     def _row(self, trial: RawTrial, timing: ClockFit) -> Row:
         """Raw samples are kept where they are more than the readout, and none was filled in."""
-        readout, codes = self.steps.readout(trial.readout, timing), None
+        readout = self.steps.readout(trial.readout, timing, self.symbols.first(trial.index))
+        codes = None
         if self.left_out.size:
             readout = readout.copy()
             readout[self.left_out] = np.nan
@@ -268,10 +270,18 @@ class _Import:
             notes.append(
                 f"the inputs have unequal numbers of trials: {listing([*self.counts.values()])}"
             )
-        if self.symbols.least_held < _LEAST_HELD:
+        mask = self.symbols.mask
+        if mask is not None and mask.shape[1] > 1 and not isinstance(self.options.mask, tuple):
+            shown = " and ".join(listing(row.round(2).tolist(), 12) for row in mask)
             notes.append(
-                f"held symbols explain only {self.symbols.least_held:.0%} of the input; "
-                "check --symbol-time, and set --start to the first sample of a symbol"
+                f"the input is masked, and its symbols were read through the {mask.shape[1]} "
+                f"values that it shows: {shown}; {option('mask')} can state their sign and size"
+            )
+        if self.symbols.least_held < LEAST_HELD:
+            notes.append(
+                f"held symbols explain only {self.symbols.least_held:.0%} of the input; check "
+                f"{option('symbol_time')} and {option('mask')}, and set {option('start')} to the "
+                "first sample of a symbol"
             )
         return notes
 

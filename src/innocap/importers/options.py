@@ -6,7 +6,8 @@ from pydantic import Field, model_validator
 
 from innocap.config import Section
 from innocap.config.units import LISTED, Count, Hertz, Rate, Seconds
-from innocap.defaults import default_cutoff
+from innocap.errors import option
+from innocap.mask import Mask, count_nodes, node_cutoff, require_whole_cycle
 
 Axis = Literal["input", "trial", "channel", "sample"]
 
@@ -30,6 +31,7 @@ class ImportOptions(Section):
     symbol_time: Annotated[Seconds, Field(gt=0)] | None = None
     carrier: Hertz | None = None
     cutoff: Hertz | None = None
+    mask: Mask | None = None
     taps: Annotated[Positive, Field(le=1000)] = 1
     trim: bool = False
 
@@ -47,6 +49,13 @@ class ImportOptions(Section):
         }
         if problems := [problem for problem, found in needs.items() if found]:
             raise ValueError(problems[0])
+        nodes = count_nodes(self.mask)
+        if self.mask and not self.symbol_time:
+            raise ValueError(f"{option('mask')} needs {option('symbol_time')}")
+        if self.carrier and self.symbol_time and not self.cutoff:
+            require_whole_cycle(self.carrier, self.symbol_time, nodes, option("cutoff"))
+        if "taps" not in self.model_fields_set:
+            vars(self)["taps"] = nodes
         return self
 
     @property
@@ -64,4 +73,6 @@ class ImportOptions(Section):
     @property
     def filter_cutoff(self) -> float | None:
         """The I/Q filter's cutoff in Hz; None for a plain readout."""
-        return self.carrier and (self.cutoff or default_cutoff(self.carrier))
+        if not (self.carrier and self.symbol_time):
+            return None
+        return self.cutoff or node_cutoff(self.carrier, self.symbol_time, count_nodes(self.mask))

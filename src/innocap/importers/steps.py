@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from innocap.errors import InputError
+from innocap.errors import InputError, option
 from innocap.importers.cutting import MOST_INPUT_CHANGE, RawTrial, input_change
 from innocap.importers.options import ImportOptions
 from innocap.importers.timebase import Array
+from innocap.mask import count_nodes
 from innocap.signals.filters import lowpass_span
 
 LEAST_MATCH = 0.5
@@ -65,6 +66,11 @@ class Steps:
             )
         elif (samples := round(options.symbol_time * rate, 9)) < 1:
             raise InputError(f"a symbol would be {samples:.3g} samples; check --symbol-time")
+        elif samples < count_nodes(options.mask):
+            raise InputError(
+                f"a symbol is {samples:.3g} samples, too few for {count_nodes(options.mask)} "
+                f"nodes; check {option('symbol_time')} and {option('mask')}"
+            )
         before = after = 0.0
         if options.reference or options.symbol_time:
             from innocap.signals.interpolation import REACH
@@ -110,7 +116,7 @@ class Steps:
 
         return feature_names(channels, self.options.taps, self.options.carrier)
 
-    def readout(self, samples: Array, timing: ClockFit) -> Array:
+    def readout(self, samples: Array, timing: ClockFit, symbols: Array | None = None) -> Array:
         """(steps, features) from (channels, samples)."""
         if not self.interpolates:
             return samples.T
@@ -128,33 +134,8 @@ class Steps:
             carrier=self.options.carrier,
             cutoff=self.options.filter_cutoff,
             whole_band=True,
+            symbols=symbols,
         )
-
-    def symbols(self, drive: Array, length: int, timing: ClockFit) -> tuple[Array, float]:
-        """(steps, channels) from a recorded drive, and the share of its variance that they hold.
-
-        A drive shorter than the trial's `length` is the symbols themselves. With a carrier, each
-        recorded symbol is a complex amplitude, since the drive's phase is not known.
-        """
-        if drive.shape[1] < length:
-            return drive.T[self.skipped : self.skipped + self.count], 1.0
-        if not self.options.symbol_time:
-            return self.readout(drive, timing), 1.0
-        from innocap.signals.interpolation import resample
-
-        n = round(self.samples)
-        start, step = self.start(timing), timing.ratio * self.samples / n
-        wave = np.stack([resample(row, start, step, self.count * n) for row in drive])
-        wave = wave.reshape(len(drive), self.count, n)
-        if not self.options.carrier:
-            # The middle half of a symbol is clear of the edges on both sides.
-            held = wave[..., n // 4 : n - n // 4].mean(axis=2)
-            inside = wave[..., 1:] if n > 3 else wave  # The first sample may lie on the edge.
-            return held.T, float(inside.mean(axis=2).var() / (inside.var() or 1.0))
-        cycles = self.options.carrier * self.options.symbol_time
-        amplitudes = wave @ np.exp(-2j * np.pi * cycles * np.arange(n) / n) * 2 / n
-        amplitudes *= np.exp(-2j * np.pi * cycles * np.arange(self.count))
-        return amplitudes.T, float(np.mean(np.abs(amplitudes) ** 2) / 2 / (wave.var() or 1.0))
 
 
 def mended(trial: RawTrial) -> tuple[RawTrial, Array | None]:
@@ -216,6 +197,8 @@ class Symbols:
     largest_change: float = 0.0
     least_held: float = 1.0
     """The share of a recorded drive's variance that its symbols explain."""
+    mask: Array | None = None
+    """(channels, nodes), as stated or as the first recorded drive shows it."""
     _firsts: dict[int, tuple[str, Array, Array]] = field(default_factory=dict)
     _means: dict[int, Array] = field(default_factory=dict)
     _counts: dict[int, Array | int] = field(default_factory=dict)
@@ -226,12 +209,11 @@ class Symbols:
         if trial.input is None:
             return
         if trial.repeat == 0:
-            first, held = self.steps.symbols(trial.input, trial.readout.shape[1], ClockFit())
+            first = self._read(trial.input, trial.readout.shape[1], ClockFit())
             if (first == first[0]).all():
                 raise InputError(
                     f"the input is constant in {trial.origin}; name the drive's channel"
                 )
-            self.least_held = min(self.least_held, held)
             self._firsts[trial.index] = trial.origin, trial.input, first
             self._means[trial.index], self._counts[trial.index] = first, weight
             return
@@ -239,7 +221,7 @@ class Symbols:
         # The very same values are the input as programmed, which no trigger has shifted.
         if np.array_equal(drive, trial.input):
             return
-        symbols, _ = self.steps.symbols(trial.input, trial.readout.shape[1], timing)
+        symbols = self._read(trial.input, trial.readout.shape[1], timing)
         if (change := input_change(first, symbols)) > MOST_INPUT_CHANGE:
             late = "; if trials start at different times, align them with --reference"
             raise InputError(
@@ -251,6 +233,27 @@ class Symbols:
         mean, count = self._means[trial.index], self._counts[trial.index] + weight
         self._means[trial.index] = mean + (symbols - mean) * (weight / np.maximum(count, 1))
         self._counts[trial.index] = count
+
+    def _read(self, drive: Array, length: int, timing: ClockFit) -> Array:
+        """(steps, channels). A drive shorter than the trial's `length` is itself the symbols."""
+        steps, options = self.steps, self.steps.options
+        if drive.shape[1] < length:
+            return drive.T[steps.skipped : steps.skipped + steps.count]
+        if not options.symbol_time:
+            return steps.readout(drive, timing)
+        from innocap.signals.symbols import RecordedDrive
+
+        samples, cycles = timing.ratio * steps.samples, (options.carrier or 0) * options.symbol_time
+        recorded = RecordedDrive(drive, steps.start(timing), samples, steps.count, cycles)
+        if self.mask is None:
+            self.mask = recorded.mask(options.mask, options.taps)
+        symbols, held = recorded.symbols(self.mask)
+        self.least_held = min(self.least_held, held)
+        return symbols
+
+    def first(self, input: int) -> Array | None:
+        """An input's symbols, as its first trial gave them."""
+        return self._firsts[input][2] if input in self._firsts else None
 
     def real(self) -> dict[int, Array]:
         """(steps,) or (steps, channels) for each input; complex ones along their main axis."""
