@@ -42,7 +42,7 @@ def load(
     # Setting a knob ends its sweep, as setting any swept key does.
     unswept = {f"sweep.{key}": None for key in rest if key.startswith("circuit.")}
     if isinstance(protocol, Protocol):
-        protocol = _changed(protocol, unswept | own)
+        protocol = protocol.changed(unswept | own)
     else:
         protocol = load_protocol(protocol, unswept | own)
     return protocol, bench.changed(rest) if isinstance(bench, Bench) else load_bench(bench, rest)
@@ -71,7 +71,7 @@ def run(
 
 
 def analyze(
-    run: "Run | Source | Sequence[Run | Source] | ArrayLike",
+    run: "Run | Point | Source | Sequence[Run | Point | Source] | ArrayLike",
     u: "ArrayLike | None" = None,
     *,
     tasks: Mapping[int, int] | str | bool | None = None,
@@ -167,13 +167,6 @@ def task_capacities(
 
     with shown("scoring tasks") as report:
         return task_capacities(x, u, tasks, trim=trim, progress=progress or report)
-
-
-def _changed(protocol: Protocol, changes: Mapping[str, Any]) -> Protocol:
-    """As for a file, overriding a swept key ends its sweep."""
-    flat = config.flatten(protocol.model_dump(exclude_unset=True, exclude_none=True))
-    kept = {key: value for key, value in flat.items() if key.removeprefix("sweep.") not in changes}
-    return config.validate(Protocol, kept | dict(changes), "protocol")
 
 
 def _require_type(name: str, value: object, types: Any, meaning: str) -> None:

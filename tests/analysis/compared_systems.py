@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.signal import lfilter
 
+from innocap.analysis.best import best
 from innocap.analysis.comparison import compared
 from innocap.analysis.point import Wanted, analyze_point
 from innocap.analysis.trials import Trials
@@ -43,7 +44,9 @@ class System:
         gamma = 1 / (1 + self.noise**2 + self.offsets**2 + self.gains**2 + self.floor**2)
         squared = gamma * self.square * (self.features > 1)
         whole = gamma * self.features
-        return {"c_ip": whole, "degree_1": whole - squared, "degree_2": squared}
+        recalled = gamma * (1 - self.square) * (self.features > 1)
+        by_degree = {"degree_1": whole - squared, "degree_2": squared}
+        return {"c_ip": whole, **by_degree, "delay2": 1 - recalled}
 
     def record(self, input_seeds, noise_seed, own_seed):
         """x and u. Records of different sizes that have the same seeds begin alike."""
@@ -91,10 +94,6 @@ class Pair:
     """From an input of b to its number among the inputs of a, or to one that a lacks."""
     shared_noise: bool = True
 
-    @property
-    def tasks(self):
-        return TASKS if not self.a.pole and self.a.features <= 2 else False
-
     def records(self, seed):
         inputs_a = [(seed, i) for i in range(self.a.inputs)]
         inputs_b = [(seed, self.partners(i)) for i in range(self.b.inputs)]
@@ -104,8 +103,8 @@ class Pair:
         )
 
     def study(self, seeds, tasks=True):
-        """By measure: the coverage, the median half-width and the scatter. And the share paired."""
-        wanted = Wanted(tasks and self.tasks, findings=False, noise=False)
+        """By measure: the coverage and the median half-width. And the share that were paired."""
+        wanted = wanted_of(self.a, tasks)
         found = [
             compared(*(analyzed(*record, wanted) for record in self.records(seed)))
             for seed in range(seeds)
@@ -116,13 +115,40 @@ class Pair:
             own = [each.differences[name] for each in found]
             value, low, high = np.array([(each.value, *each.interval) for each in own]).T
             covered = np.mean((low <= truth) & (truth <= high))
-            figures[name] = (
-                covered,
-                np.median(high - low) / 2,
-                value.std(),
-                np.mean(high - low > 3 * np.median(high - low)),
-            )
+            figures[name] = covered, np.median(high - low) / 2
         return figures, np.mean([each.paired for each in found])
+
+
+@dataclass(frozen=True)
+class Equal:
+    """Points of one system, which share all but their floor, or their inputs, or nothing."""
+
+    name: str
+    system: System
+    shared: str
+    measure: str = "c_ip"
+
+    def points(self, seed, count):
+        wanted = wanted_of(self.system, self.measure != "c_ip")
+        for point in range(count):
+            played = seed, point * (self.shared == "nothing")
+            inputs = [(*played, input) for input in range(self.system.inputs)]
+            noise = seed, point * (self.shared != "all")
+            yield analyzed(*self.system.record(inputs, noise, (seed, point)), wanted)
+
+    def study(self, seeds, counts):
+        """For each count of points, how often the verdict ruled any of them out."""
+        wrong = []
+        for seed in range(seeds):
+            points = list(self.points(seed, max(counts)))
+            wrong.append([len(best(points[:n], self.measure).tied) < n - 1 for n in counts])
+        return np.mean(wrong, axis=0)
+
+
+def wanted_of(system, tasks):
+    """Tasks and a score too, where their truth is known."""
+    known = tasks and not system.pole and system.features <= 2
+    return Wanted(known and TASKS, ("delay2",) * known, findings=False, noise=False)
 
 
 def analyzed(x, u, wanted):
@@ -184,4 +210,17 @@ PAIRS = [
     quieter("gain scatter of 1 %, all shared", replace(SEVERAL, gains=0.01)),
     quieter("gain scatter of 1 %, one input", System(gains=0.01)),
     quieter("faint trial offsets", replace(SEVERAL, offsets=0.04)),
+]
+SHORT = System(steps=512, floor=0.1)
+EQUAL = [
+    Equal("nothing shared", SHORT, "nothing"),
+    Equal("inputs shared", SHORT, "inputs"),
+    Equal("inputs and noise shared", SHORT, "all"),
+    Equal("noisy, nothing shared", replace(SHORT, noise=3), "nothing"),
+    Equal("slow (pole 0.95), nothing shared", replace(SHORT, pole=0.95), "nothing"),
+    Equal("trial offsets, inputs and noise shared", replace(SHORT, offsets=0.1), "all"),
+    Equal("gain scatter of 2 %, inputs and noise shared", replace(SHORT, gains=0.02), "all"),
+    Equal("degree 2, nothing shared", SHORT, "nothing", "degree_2"),
+    Equal("degree 2 of a linear circuit, all shared", replace(SHORT, square=0), "all", "degree_2"),
+    Equal("a score, inputs and noise shared", SHORT, "all", "delay2"),
 ]

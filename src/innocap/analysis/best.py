@@ -8,7 +8,7 @@ from typing import Any
 from innocap.analysis.measures import heading, quantities
 from innocap.analysis.result import PointResult
 from innocap.analysis.sweep import labels, place
-from innocap.capacity.difference import Difference, difference
+from innocap.capacity.difference import Difference, beyond_chance, difference
 from innocap.capacity.pairing import Pairing
 from innocap.errors import InputError
 
@@ -81,12 +81,8 @@ def best(points: Sequence[PointResult], measure: str = "c_ip") -> Best:
         for p in others
     }
     # Any point might have come first, so the risk is shared among all pairs (Bonferroni).
-    confidence = 1 - RISK / math.comb(len(known), 2)
-    tied = []
-    for point, gap in behind.items():
-        low, high = gap.interval_at(confidence)
-        if low <= 0 <= high:
-            tied.append(point)
+    clear = beyond_chance(list(behind.values()), RISK / math.comb(len(known), 2))
+    tied = [point for point, ruled_out in zip(others, clear, strict=True) if not ruled_out]
     names = {p: place(label) or f"point {p.index}" for p, label in labels(points).items()}
     return Best(measure, top, tied, behind, names)
 

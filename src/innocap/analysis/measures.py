@@ -1,9 +1,12 @@
 """What points can be compared by. A measure has the name of its column in a file."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from innocap.analysis.result import PointResult
+from innocap.analysis.scores import Score
 from innocap.capacity.difference import Quantity
+from innocap.capacity.split import Split
 from innocap.capacity.tasks.request import Tasks
 
 DEGREE = "degree_"
@@ -22,7 +25,17 @@ def quantities(point: PointResult, tasks: Tasks | None = None) -> dict[str, Quan
     if scored := point.tasks:
         parts = _parts(scored.tasks if tasks is None else tasks)
         found |= {name: scored._quantity(part) for name, part in parts.items() if part}
-    return found | {task: score._quantity() for task, score in point.scores.items()}
+    return found | {task: _of_score(score, point.split) for task, score in point.scores.items()}
+
+
+def _of_score(score: Score, split: Split | None) -> Quantity:
+    """A trial's gain moves the noise's part of an NMSE as it moves the sum of gamma (1 - gamma)."""
+    own = score._quantity()
+    if not (split and score.noise_part and (by_trial := split._quantity().by_trial)):
+        return own
+    gamma = split.gamma.clip(0, 1)
+    moved = max(float(gamma @ (1 - gamma)), score.noise_part)
+    return replace(own, by_trial=by_trial.scaled(score.noise_part / moved))
 
 
 def _parts(tasks: Tasks) -> Mapping[str, Tasks]:

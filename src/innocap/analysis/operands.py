@@ -1,7 +1,6 @@
 """From what a user gives to `compare` to the results of two points."""
 
 from dataclasses import replace
-from os import PathLike
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,12 +9,12 @@ from innocap.analysis.comparison import Comparison, compared
 from innocap.analysis.point import Report, Wanted
 from innocap.analysis.result import PointResult
 from innocap.analysis.runs import analyze_alike, require_input, require_results
-from innocap.analysis.selection import Selection, open_trials, select
-from innocap.analysis.trials import Origin, Trials
+from innocap.analysis.selection import Selection, Stored, open_trials, select
+from innocap.analysis.trials import Trials
 from innocap.capacity.split import Split
 from innocap.capacity.tasks import TaskCapacities
 from innocap.errors import InputError, option
-from innocap.store import Point, Run, open_run
+from innocap.store import open_run
 
 
 def compare_sources(
@@ -38,7 +37,7 @@ def compare_sources(
 
 
 def _is_array(source: object) -> bool:
-    return not _results(source) and not isinstance(source, Point | Run | str | PathLike)
+    return not _results(source) and not isinstance(source, Stored)
 
 
 def _results(source: object) -> list[PointResult]:
@@ -54,10 +53,7 @@ def _opened(name: str, source: Any, u: ArrayLike | None, wanted: Wanted) -> Poin
             "give the arrays, or a point of innocap.analyze"
         )
     points: list[Any] = _results(source)
-    if isinstance(source, Point):
-        origin = Origin.of(open_run(source.path.parent), {})
-        points = [Trials.from_store(origin, source)] if source.rows("trial") else []
-    elif not points:
+    if not points:
         try:
             runs = open_trials(source, u if _is_array(source) else None, Selection())
         except InputError as error:

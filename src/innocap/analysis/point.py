@@ -275,9 +275,3 @@ def _damaged(messages: list[str]) -> Finding:
         f"`innocap verify` lists all damage, and a run with {option('resume', True)} takes "
         "damaged trials again",
     )
-
-
-def analyze_runs(runs, tasks, scheduler, progress):  # type: ignore[no-untyped-def]
-    from innocap.analysis import runs as many
-
-    return many.analyze_runs(runs, many.wanted_of(tasks, None), scheduler, progress)

@@ -16,7 +16,10 @@ from innocap.config import Section
 from innocap.config.units import LISTED, Count, Hertz, Seconds
 from innocap.errors import InputError, StoreError, option
 from innocap.signals.filters import lowpass_span
-from innocap.store import Record, Run, Sampling, open_run
+from innocap.store import Point, Record, Run, Sampling, open_run
+
+Stored = Run | Point | str | PathLike
+"""What stands for trials on disk."""
 
 
 class Selection(Section):
@@ -63,10 +66,10 @@ class Selection(Section):
 def open_trials(
     source: Any, u: ArrayLike | None, selection: Selection
 ) -> dict[Origin, list[Trials]]:
-    """The points that hold a trial, by run: from a run, a list of runs or arrays."""
+    """The points that hold a trial, by run: from a run, a point of one, a list of them, or arrays."""
     asked = selection.model_dump(exclude_defaults=True)
     items = source if isinstance(source, list | tuple) else [source]
-    if not any(isinstance(item, Run | str | PathLike) for item in items):
+    if not any(isinstance(item, Stored) for item in items):
         trials = Trials.from_arrays(
             source, u, symbol_time=selection.symbol_time, gaps=selection.trim, selection=asked
         )
@@ -75,11 +78,15 @@ def open_trials(
         raise InputError("u and symbol_time go with arrays; a run holds its own, so leave them out")
     opened = {}
     for item in items:
-        if not isinstance(item, Run | str | PathLike):
+        if not isinstance(item, Stored):
             raise InputError(f"the list of runs holds a {type(item).__name__}; give only runs")
-        run = item if isinstance(item, Run) else open_run(item)
+        if isinstance(item, Point):
+            run, stored = open_run(item.path.parent), [item]
+        else:
+            run = item if isinstance(item, Run) else open_run(item)
+            stored = run.points
         origin = Origin.of(run, asked)
-        points = [Trials.from_store(origin, point) for point in run.points if point.rows("trial")]
+        points = [Trials.from_store(origin, point) for point in stored if point.rows("trial")]
         opened[origin] = select(points, selection)
     return opened
 
@@ -114,7 +121,7 @@ def derive(
 
     assert sampling.rate and sampling.symbol_time
     return readouts(
-        codes[list(channels)],
+        [codes[channel] for channel in channels],
         scaling=record.scaling and [record.scaling[i] for i in channels],
         start=record.start,
         ratio=record.ratio,

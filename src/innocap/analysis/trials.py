@@ -13,6 +13,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from innocap import config
 from innocap.capacity.arrays import (
     AXES,
     CROSSED_AXES,
@@ -185,6 +186,10 @@ class Trials:
             readout=lambda row: values[places[row]],
             symbols=None if u is None else as_symbols(u, len(values), steps).__getitem__,
         )
+
+    def setting(self, key: str) -> Any:
+        """The value at this point of a protocol's key, such as "drive.law"; None if it has none."""
+        return (config.flatten(self.origin.header.protocol or {}) | self.coords).get(key)
 
     def without(self, rows: Collection[int]) -> Self:
         return replace(self, records={k: r for k, r in self.records.items() if k not in rows})

@@ -6,6 +6,7 @@ This holds whatever was shared: unrelated errors simply fail to cancel.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -21,6 +22,8 @@ ROUNDING = 1e-10
 """Of a difference, relative to the estimates."""
 BY_CHANCE = 1e-4
 """How often the errors of unrelated estimates may cancel so well that they count as paired."""
+TRIALS_DIFFER = 0.9
+"""The quantile from which trials count as differing. It is lax, since there are few."""
 FEWEST_BLOCKS = 4
 """In a stretch of time that is to have a mean of its own."""
 
@@ -32,6 +35,9 @@ class ByTrial(NamedTuple):
     """Through the size of its noise. These sum to 0."""
     signal: Array
     """Through its gain."""
+
+    def scaled(self, factor: float) -> "ByTrial":
+        return ByTrial(factor * self.noise, factor * self.signal)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +66,22 @@ class Quantity:
     def part_of(self, whole: "Quantity") -> Self:
         """With its share of what whole trials and slow features do to a capacity that holds it."""
         share = self.value / max(whole.value, self.value) if self.value > 0 else 0.0
+        # Trials err apart in each direction. A part that is spread over all takes its share of
+        # their error, and one that fills some takes the root of its share.
+        scale = share**0.75
         return replace(
             self,
-            trials=(share * whole.trials[0], share * whole.trials[1]),
+            trials=(scale * whole.trials[0], scale * whole.trials[1]),
             bias=share * whole.bias,
-            by_trial=whole.by_trial and ByTrial(*(share * each for each in whole.by_trial)),
+            by_trial=whole.by_trial and whole.by_trial.scaled(scale),
         )
+
+
+class Variance(NamedTuple):
+    """An estimated variance, with its degrees of freedom."""
+
+    value: float
+    dof: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,16 +93,16 @@ class Difference:
     """Whether the two shared inputs or noise."""
     _arms: Arms
     _bias: float
-    _dof: float
+    _in_time: Variance
+    _by_trial: list[Variance]
+    """What whole trials show, through noise and through gain; empty unless trial met trial."""
 
     @property
     def interval(self) -> Interval:
         """95 %."""
-        return self.interval_at(0.95)
+        return self._reaching(*self._arms)
 
-    def interval_at(self, confidence: float) -> Interval:
-        scale = float(special.stdtrit(self._dof, (1 + confidence) / 2)) / student(self._dof)
-        below, above = (scale * arm for arm in self._arms)
+    def _reaching(self, below: float, above: float) -> Interval:
         return self.value - below - max(self._bias, 0), self.value + above - min(self._bias, 0)
 
     def __repr__(self) -> str:
@@ -99,15 +115,51 @@ def difference(a: Quantity, b: Quantity, pairing: Pairing) -> Difference:
         left, dof = _left(*_side_by_side(b, a, pairing), min(a.dof, b.dof))
     else:
         left, dof = _left(*_side_by_side(a, b, pairing.reversed()), min(a.dof, b.dof))
-    error = math.sqrt(left) * math.hypot(a.half / student(a.dof), b.half / student(b.dof))
+    scatter = left * ((a.half / student(a.dof)) ** 2 + (b.half / student(b.dof)) ** 2)
+    rounding = (ROUNDING * max(abs(a.value), abs(b.value), ROUNDING)) ** 2
     # Few independent errors mean a slow circuit, whose errors are skewed too: that costs one more.
-    half = student(max(dof - 1, 1)) * error
-    rounding = ROUNDING * max(abs(a.value), abs(b.value))
-    same_trials = error <= rounding
-    trials = (0.0, 0.0) if same_trials else _whole_trials(a, b, pairing, error, dof)
-    below, above = (math.hypot(half, arm, rounding) for arm in trials)
-    paired = pairing.found or special.betainc((dof - 1) / 2, (dof - 1) / 2, left / 2) < BY_CHANCE
-    return Difference(b.value - a.value, bool(paired), (below, above), b.bias - a.bias, dof)
+    in_time = Variance(scatter + rounding, max(dof - 1, 1))
+
+    by_trial, kept = _trial_by_trial(a, b) if pairing.in_order else ([], 1.0)
+    kept *= scatter > rounding  # Or else they are the very same trials.
+    seen = sum(
+        student(own.dof) ** 2 * (own.value - in_time.value)
+        for own in by_trial
+        if own.value > in_time.value * special.fdtri(own.dof, dof, TRIALS_DIFFER)
+    )
+    below, above = (
+        math.sqrt(student(in_time.dof) ** 2 * in_time.value + max(seen, kept**2 * (x**2 + y**2)))
+        for x, y in zip(a.trials[::-1], b.trials, strict=True)
+    )
+    paired = pairing.found or special.betainc(*[in_time.dof / 2] * 2, left / 2) < BY_CHANCE
+    value, bias = b.value - a.value, b.bias - a.bias
+    return Difference(value, bool(paired), (below, above), bias, in_time, by_trial)
+
+
+def beyond_chance(differences: Sequence[Difference], risk: float) -> list[bool]:
+    """Which are not 0, if each may be wrong at this risk. They are those of one bench.
+
+    A scatter of whole trials that is too faint for one difference to show would still spoil so
+    small a risk, so it is pooled over them all.
+    """
+    met = [each for each in differences if each._by_trial]
+    pooled = Variance(0.0, math.inf)
+    if met:
+        in_time = np.array([each._in_time.value for each in met])
+        excess = [sum(own.value for own in each._by_trial) for each in met] - in_time
+        weights = (in_time.min() / in_time) ** 2
+        # The differences have one estimate in common, so they count half.
+        count = max(weights.sum() ** 2 / (weights @ weights) / 2, 1)
+        if (value := float(np.average(excess, weights=weights))) > 0:
+            pooled = Variance(value, count * min(each._by_trial[-1].dof for each in met))
+    found = []
+    for each in differences:
+        variance, dof = each._in_time
+        scale = -special.stdtrit(dof, risk / 2) / student(dof)
+        least = -special.stdtrit(min(dof, pooled.dof), risk / 2) * (variance + pooled.value) ** 0.5
+        low, high = each._reaching(*(max(scale * arm, least) for arm in each._arms))
+        found.append(not low <= 0 <= high)
+    return found
 
 
 def _side_by_side(
@@ -146,32 +198,29 @@ def _left(both: Array, kinds: NDArray[np.intp], most_dof: int) -> tuple[float, f
     if apart[1:] @ apart[:-1] > 2 * power / math.sqrt(len(apart)):
         waves = min(waves, len(slow_waves(len(apart), corner(apart))))
     errors = fft.dct(np.vstack([apart, both]))[:, 1 : 1 + waves]
-    left, first, second = np.vecdot(errors, errors)
+    variance, first, second = np.vecdot(errors, errors)
+    left = float(variance / (first + second))
     # Satterthwaite's count, for a few blocks may hold most of the variance.
     spread = 1 / sum((part / power) ** 2 / share for part, share in parts)
-    dof = max(waves * spread, min(waves, FEWEST_BLOCKS))
-    return float(left / (first + second)), dof
+    # But as far as nothing cancels, the estimates' own count holds.
+    return left, min(max(waves * spread, waves * left, FEWEST_BLOCKS), waves)
 
 
-def _whole_trials(a: Quantity, b: Quantity, pairing: Pairing, error: float, dof: float) -> Arms:
-    """What whole trials add to the arms of a difference whose standard error in time is `error`.
+def _trial_by_trial(a: Quantity, b: Quantity) -> tuple[list[Variance], float]:
+    """What whole trials show of the difference, and how much of the estimates' own arms to keep.
 
-    Where trial met trial, their differences tell more than each estimate's own arms do. Shared
-    noise that stood out by chance cancels, and a scatter of gain that was too faint to see shows.
+    Where trial met trial, shared noise that stood out by chance cancels, and a scatter of gain
+    shows that was too faint for either estimate to see.
     """
-    below, above = math.hypot(a.trials[1], b.trials[0]), math.hypot(a.trials[0], b.trials[1])
-    if not (a.by_trial and b.by_trial and pairing.in_order):
-        return below, above
-    if [each.shape for each in a.by_trial] != [each.shape for each in b.by_trial]:
-        return below, above
-    groups, least, most = len(a.by_trial.noise), 0.0, 0.0
-    counts = groups - 1, len(a.by_trial.signal)
-    for ours, theirs, free in zip(a.by_trial, b.by_trial, counts, strict=True):
-        if free:
-            variance = float((theirs - ours) @ (theirs - ours)) * len(ours) / free
-            if variance > error**2 * special.fdtri(free, dof, 0.975):
-                least = math.hypot(least, student(free) * math.sqrt(variance - error**2))
-            most = math.hypot(most, student(free) * math.sqrt(variance))
-    if groups < 3:  # So few cannot show that offsets are shared.
-        most = math.inf
-    return max(min(below, most), least), max(min(above, most), least)
+    if not (a.by_trial and b.by_trial and len(a.by_trial.noise) == len(b.by_trial.noise)):
+        return [], 1.0
+    if len(a.by_trial.signal) != len(b.by_trial.signal):
+        return [], 1.0
+    noise, signal = (y - x for x, y in zip(a.by_trial, b.by_trial, strict=True))
+    groups, power = len(noise), float(noise @ noise)
+    variances = [Variance(power * groups / (groups - 1), groups - 1)] if groups > 1 else []
+    variances.append(Variance(float(signal @ signal), len(signal)))
+    whole = sum(float(own @ own) for own in (*a.by_trial, *b.by_trial))
+    # Fewer groups, or a closer call, cannot show that what stood out was shared.
+    kept = min(4 * (power + variances[-1].value) / whole, 1) if groups > 2 and whole else 1.0
+    return variances, kept

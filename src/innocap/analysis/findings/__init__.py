@@ -117,6 +117,4 @@ def _departures(
 
 def _injects_noise(trials: Trials) -> bool:
     """With no injected noise, C_i is meant to be the floor."""
-    noise = (trials.origin.header.protocol or {}).get("noise", {})
-    keys = ("density", "temperature")
-    return all(trials.coords.get(f"noise.{key}", noise.get(key)) for key in keys)
+    return bool(trials.setting("noise.density") and trials.setting("noise.temperature"))

@@ -101,7 +101,8 @@ def fading(trials: Trials, drifting: bool, blurred: float) -> Iterator[Finding]:
 def negative_delays(trials: Trials) -> Iterator[Finding]:
     """Search one trial of each of the first inputs for symbols that were yet to be played."""
     trials = trials.unbroken()
-    if trials.symbols is None:
+    # What a channel delivers foretells itself, in a way that no linear filter undoes.
+    if trials.symbols is None or trials.setting("drive.law") == "channel":
         return
     steps = min(trials.sampling.steps, SEARCHED_STEPS)
     inputs = list(trials.inputs)[: SEARCHED_STEPS // steps]
