@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from innocap.analysis.scores import score
+from innocap import score
 from tests.analysis.scores.systems import SYSTEMS
 
 HEADINGS = ["NMSE", "least NMSE", "all trials averaged", "from innovation", "averaging limit"]

@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from innocap.analysis.scores import score
+from innocap import score
 from innocap.analysis.scores.ridge import RIDGES
 from innocap.errors import InputError
 from innocap.signals.equalisation import message, received

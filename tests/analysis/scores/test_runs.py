@@ -1,0 +1,108 @@
+"""`score` and `innocap score` on stored runs."""
+
+import json
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import innocap
+from innocap.analysis.scores import score_trials
+from innocap.analysis.trials import Trials
+from innocap.cli import app
+from innocap.errors import InputError, StoreError
+from tests.runs import measured, trials_of
+from tests.stores import delay_line, write_store
+
+
+def command(*words):
+    return CliRunner().invoke(app, ["score", *map(str, words)], catch_exceptions=False).stdout
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    """Channel equalisation on a clean line and on a noisy one."""
+    path = tmp_path_factory.mktemp("scores") / "run.zarr"
+    changes = {"symbols": 1000, "taps": 2, "controls": False, "sweep.drive.snr": [32, 12]}
+    measured(path, "channel-equalisation", overrides=changes)
+    return path
+
+
+def test_the_shipped_protocol_equalises_the_channel(sweep):
+    clean, noisy = innocap.score(sweep, "channel", history=20)
+    assert [each.coords["drive.snr"] for each in (clean, noisy)] == [32, 12]
+    for own, published in (clean, 0.0022), (noisy, 0.085):
+        low, high = own.baseline_error_rate_interval
+        assert low < published < high
+    assert clean.error_rate < noisy.error_rate < 0.3
+    slower = innocap.score(sweep, "channel", point=0, inputs="1", cutoff="100 Hz")
+    assert slower.steps < 1000 - 39 and slower.baseline_error_rate < 0.02
+
+
+def test_a_run_scores_as_its_arrays(sweep):
+    point = innocap.open_run(sweep).points[1]
+    u = np.array([point.symbols(input) for input in range(2)])
+    expected = innocap.score(trials_of(point), u, u**2).nmse_interval
+    assert innocap.score(sweep, u**2, point=1).nmse_interval == pytest.approx(expected)
+    assert innocap.score(sweep, task=np.square).nmse_interval[1] == pytest.approx(expected)
+    with pytest.raises(InputError, match="different symbols"):
+        innocap.score(sweep, u**2)
+    with pytest.raises(InputError, match=r"point 0 of run\.zarr: .*not uniform"):
+        innocap.score(sweep, "narma2")
+
+
+def test_the_command_scores_names_and_files(sweep, tmp_path):
+    named = json.loads(command(sweep, "--task", "channel", "--task", "delay2", "--json"))["scores"]
+    assert [(own["point"], own["task"]) for own in named][1:3] == [(0, "delay2"), (1, "channel")]
+    point = innocap.open_run(sweep).points[0]
+    z = np.concatenate([np.roll(point.symbols(input), 2) for input in range(2)])
+    np.savetxt(
+        file := tmp_path / "z.csv", np.c_[z, z > 0], delimiter=",", header="late,high", comments=""
+    )
+    late, high = json.loads(command(sweep, "--target", file, "--point", 0, "--json"))["scores"]
+    assert late["weights"] == pytest.approx(named[1]["weights"])
+    assert (high["task"], late["error_rate"]) == ("high", None) and high["error_rate"] < 0.2
+    assert "mean of 2 trials" in command(sweep, "--task", "channel", "--average", 2)
+    with pytest.raises(InputError, match="either --task"):
+        command(sweep)
+
+
+def test_a_crossed_design_holds_out_one_time_in_every_input():
+    """Its inputs share noise records, which are therefore tested and fitted apart too."""
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=(3, 1000))
+    x = u[:, None, None, :, None] + rng.normal(size=(4, 1, 1000, 1)) + np.zeros((2, 1, 1))
+    own = innocap.score(x, u, u)
+    assert (own.blocks == own.blocks[0]).all() and own.trials == 4
+    assert (own.nmse, own.noise_free) == pytest.approx((0.5, 0), abs=0.04)
+
+
+def test_damaged_and_missing_trials_are_left_out(tmp_path):
+    u, readouts = delay_line(np.random.default_rng(0), 3, 3, 500, 2)
+    x = np.array(list(readouts))
+    unfinished = innocap.score(write_store(tmp_path / "run", [x[0], x[1], x[2, :1]], u), "delay1")
+    assert unfinished.nmse == pytest.approx(innocap.score(x[:2], u[:2], "delay1").nmse)
+    assert "only one trial" in unfinished.notes[0]
+    trials = Trials.from_arrays(x, u)
+
+    def readout(row):
+        if row % 3 == 0:
+            raise StoreError(f"trial {row} is damaged; take it again")
+        return trials.readout(row)
+
+    own = score_trials(replace(trials, readout=readout), ["delay1"])["delay1"]
+    assert own.nmse == pytest.approx(innocap.score(x[:, 1:], u, "delay1").nmse)
+    assert own.notes[0] == "left out: trial 0 is damaged"
+
+
+def test_a_run_is_scored_in_far_less_memory_than_it_holds(tmp_path):
+    u, readouts = delay_line(np.random.default_rng(0), 40, 2, 2000, 40)
+    path = write_store(tmp_path / "run", readouts, u)
+    tracemalloc.start()
+    own = innocap.score(path, "delay3")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40 * 2 * 2000 * 40 * 4 / 2
+    assert own.nmse == pytest.approx(0.5, abs=0.01)
