@@ -1,4 +1,4 @@
-"""How often the intervals of `score` hold the truth: `python -m benchmarks.accuracy.scores [SEEDS]`."""
+"""How often the intervals of `score` hold the truth. Its arguments: the seeds, and some systems."""
 
 import math
 import sys

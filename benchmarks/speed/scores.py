@@ -14,7 +14,7 @@ from benchmarks.speed.tasks import reservoir
 from innocap.analysis.scores.ridge import RIDGES
 from tests.stores import delay_line, write_store
 
-JOBS = [(100_000, 100, 20), (100_000, 100, 1), (20_000, 500, 20), (4_000, 20, 1)]
+JOBS = [(100_000, 100, 20), (20_000, 500, 20), (4_000, 20, 1)]
 
 
 def leave_one_out(x, z):
@@ -22,10 +22,17 @@ def leave_one_out(x, z):
 
 
 def one_split(x, z):
-    """No cross-validation: each ridge is fitted once, and tried on the last fifth."""
+    """No cross-validation: one fit tries every ridge on a copy of the targets."""
+    cut, copies = len(x) * 4 // 5, np.tile(z, len(RIDGES))
+    model = Ridge(RIDGES.repeat(z.shape[1]) * cut, solver="svd").fit(x[:cut], copies[:cut])
+    return np.mean((model.predict(x[cut:]) - copies[cut:]) ** 2, axis=0)
+
+
+def each_ridge(x, z):
+    """The same, with a fit for each ridge."""
     cut = len(x) * 4 // 5
     models = (Ridge(ridge * cut, solver="cholesky").fit(x[:cut], z[:cut]) for ridge in RIDGES)
-    return [np.mean((model.predict(x[cut:]) - z[cut:]) ** 2, axis=0) for model in models]
+    return [model.score(x[cut:], z[cut:]) for model in models]
 
 
 def scored(x, u, z):
@@ -36,11 +43,11 @@ def rows():
     for steps, features, targets in JOBS:
         x, u = reservoir(steps, features)
         z = np.column_stack([u * np.roll(u, delay) for delay in range(targets)])
-        peers = {"RidgeCV": leave_one_out, "Ridge, one split": one_split}
+        peers = {"RidgeCV": leave_one_out, "one split, one fit": one_split, "one split": each_ridge}
         times = {name: best_time(partial(peer, x, z), 1) for name, peer in peers.items()}
         best = min(times, key=times.get)
         yield Row(
-            f"{steps:,} steps x {features} features, {targets} targets",
+            f"{steps:,} steps x {features} features, {targets} target(s)",
             best_time(partial(scored, x, u, z)),
             f"scikit-learn {sklearn.__version__} {best}",
             times[best],

@@ -61,13 +61,17 @@ class Scorer:
         self.levels = {column: np.empty(0) for column in range(len(self.names))}
         """Of each target that has few."""
         self.damage: dict[int, str] = {}
+        self._early: tuple[Samples, Array, list[Piece]]
+        """The first steps of the first trial, and of its targets."""
 
     def gather(self) -> None:
         """Fill the sums in one pass, and note the trials that cannot be read."""
         for done, (sources, z, pieces) in enumerate(self._inputs(), 1):
             if (first := next(sources[0], None)) is not None:
                 firsts = [first, *map(next, sources[1:])]
-                self.sums = self.sums or [RidgeSums(x[:1024], z[:1024]) for x in firsts]
+                if not self.sums:
+                    self.sums = [RidgeSums(x[:1024], z[:1024]) for x in firsts]
+                    self._early = first[:EXAMPLE_STEPS].copy(), z[:EXAMPLE_STEPS].copy(), pieces
                 for sums, x, others in zip(self.sums, firsts, sources, strict=True):
                     sums.add(x, others, z, pieces)
             for column, levels in list(self.levels.items()):
@@ -86,7 +90,9 @@ class Scorer:
                 raise InputError(f"{name} is constant on the scored steps; give one that varies")
         if not sums.regression().weights[:-1].any():
             raise InputError("every feature is constant; check the wiring and the channels chosen")
-        rates, examples = self._error_rates(), self._examples()
+        x, z, pieces = self._early
+        examples = np.array([z, _held_out(sums, x, pieces, list(range(len(self.names))))])
+        rates = self._error_rates()
         own_notes = [target.note for target in self.targets for _ in target.names]
         scores = {}
         for column, name in enumerate(self.names):
@@ -172,13 +178,6 @@ class Scorer:
                 rate, interval = rate_with_interval(counts, sums.steps, max(sums.counts))
                 fields[column] |= {name: rate, f"{name}_interval": interval}
         return fields
-
-    def _examples(self) -> Array:
-        """(2, steps, targets)."""
-        sources, z, pieces = next(self._inputs())
-        early = [piece for piece in pieces if piece[1].start < EXAMPLE_STEPS]
-        guess = _held_out(self.sums[0], next(sources[0]), early, list(range(z.shape[1])))
-        return np.array([z[:EXAMPLE_STEPS], guess[:EXAMPLE_STEPS]])
 
 
 def _held_out(sums: RidgeSums, x: Samples, pieces: list[Piece], columns: list[int]) -> Array:
