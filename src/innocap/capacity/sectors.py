@@ -20,7 +20,7 @@ from innocap.capacity.tasks.regression import (
     covariances,
     inverses,
     margin,
-    project,
+    projections,
     replicates,
     unbiased,
 )
@@ -242,7 +242,9 @@ def _parts(design: _Design) -> Array:
     for t in design.blocks:
         columns = np.concatenate(design.columns(t)).reshape(-1, trials * len(t))
         grams.append((columns @ columns.T).astype(np.float64))
-    c, _ = project(grams.__getitem__, len(grams), len(grams[0]) - 1 - rank, np.float32)
+    whole = np.sum(grams, axis=0)
+    rows = ((whole - left_out)[:-rank] for left_out in (0, *grams))
+    c, _ = projections(((own[:, :-rank], own[:, -rank:]) for own in rows), np.float32)
     noise = replicates(np.array([gram[-rank:, -rank:] / gram[0, 0] for gram in grams]))
     # Sigma is the split's, whatever drift that left out. These blocks show how far it may be off.
     total = covariances(design.y[:, design.blocks]) + (1 - 1 / trials) * noise
