@@ -171,6 +171,13 @@ def test_the_interval_allows_for_new_trials_that_differ(differences):
     assert held >= 10 and named >= 10
 
 
+def test_chance_is_seldom_taken_for_trials_that_differ():
+    rng = np.random.default_rng(0)
+    scores = score(rng.normal(size=(2, 1000, 5)), None, rng.normal(size=(1000, 300)))
+    assert sum(bool(own.notes) for own in scores) < 10
+    assert scores.nmse_interval.max() < 1.5
+
+
 def test_a_limit_that_the_trials_do_not_resolve_is_withheld(small):
     x, u, z = small
     faint = np.random.default_rng(0).normal(size=x[..., :1].shape)

@@ -14,7 +14,7 @@ from innocap.analysis.selection import Selection, open_trials
 from innocap.analysis.trials import Trials
 from innocap.errors import InputError, option
 from innocap.progress import progress as shown
-from innocap.store import Run
+from innocap.store import Point, Run
 
 __all__ = ["Score", "ScoreList", "score", "score_trials"]
 
@@ -48,9 +48,13 @@ def score(
     steps that lack so many are not scored. `point` picks one point of a sweep. The other keywords
     are those of `analyze`.
     """
-    if task is None and isinstance(
-        x[0] if isinstance(x, list | tuple) and x else x, Run | str | PathLike
-    ):
+    source = x[0] if isinstance(x, list | tuple) and x else x
+    if hasattr(source, "runs") or hasattr(source, "origin"):
+        raise InputError(
+            "results hold no trials to score; give the path of their run, or analyse it with "
+            + option("scores")
+        )
+    if task is None and isinstance(source, Run | Point | str | PathLike):
         u, task = None, u
     if task is None:
         raise InputError('score needs a task, as in score(x, u, "narma10"), or a target array')
@@ -65,20 +69,20 @@ def score(
     if not is_named(task) and not all(map(callable, given)):
         _require_same_symbols(points)
     scores: list[Score] = []
+    done = 0
     with shown("scoring") as bar:
-        report = progress or bar
-        for done, own in enumerate(points):
+
+        def report(part: float) -> None:
+            (progress or bar)((done + part) / len(points))
+
+        for own in points:
             try:
-                scores += score_trials(
-                    own,
-                    task,
-                    history=history,
-                    progress=lambda part, done=done: report((done + part) / len(points)),  # type: ignore[misc]
-                ).values()
+                scores += score_trials(own, task, history=history, progress=report).values()
             except InputError as error:
                 if len(points) == 1:
                     raise
                 raise InputError(f"point {own.index} of {own.origin.name}: {error}") from None
+            done += 1
     is_list = isinstance(task, Mapping) or (is_named(task) and not isinstance(task, str))
     return ScoreList(scores) if is_list or len(scores) > 1 else scores[0]
 

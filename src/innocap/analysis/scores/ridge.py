@@ -246,29 +246,31 @@ def _unseen(sums: RidgeSums, m: float, whole: _Ridges, ridge: Array, noise: Arra
     """
     if not (dof := sums.contrasts):
         return np.zeros((2, len(ridge)))
-    trials, steps = sum(sums.counts), sums.steps.sum()
+    trials, taken, steps = sum(sums.counts), max(sums.counts), sums.steps.sum()
     inverse = 1 / (whole.values[:, None] + ridge)
-    explained = (whole.pull**2 * inverse).sum(axis=0) + 1e-300
-    traits = whole.basis.T @ np.array(sums.traits)
-    # A gain is seen through the target, but acts on all of its estimate.
-    gains = traits[..., 1:] * np.sqrt(sums.variation.sum(axis=0) / steps / explained)
-    weight = max(1 / m - len(sums.counts) / trials, 0) / (trials - len(sums.counts))
-    arms = []
-    for trait in traits[..., :1], gains:
-        leverage = np.minimum(weight * (trait.mean(axis=1) ** 2 * inverse).sum(axis=1), 1 - 1e-9)
-        residuals = (trait * (whole.pull * inverse)).sum(axis=2)
-        seen = residuals.mean(axis=1)
-        chance = residuals.var(axis=1, ddof=1).mean(axis=0) / STRETCHES
-        new = ((seen / (1 - leverage)) ** 2).mean(axis=0)
-        clear = new > chance * special.fdtri(dof, dof * (STRETCHES - 1), STANDS_OUT)
-        counted = (seen**2).mean(axis=0) * (1 / m - 1 / trials)
-        least, most = (
-            new * (1 / m + 1 / trials) * dof / special.chdtri(dof, p) for p in (0.025, 0.95)
-        )
-        arms.append(np.maximum([counted - least, most - counted], 0) * clear)
+    slopes, traits = whole.pull * inverse, whole.basis.T @ np.array(sums.traits)
+    weight = max(1 / m - 1 / taken, 0) / (taken - 1) / len(sums.counts)
+    limit = special.fdtri(dof, dof * (STRETCHES - 1), (1 + STANDS_OUT) / 2)
+
+    def powers(trait: Array) -> Array:
+        """(2, targets): its mean square on these trials and on new ones; 0 unless it stands out."""
+        leverage = np.minimum(weight * (trait.mean(axis=1) ** 2 * inverse).sum(axis=1), 1 - 1e-6)
+        parts = (trait * slopes).sum(axis=2)
+        both = np.mean(np.square([parts.mean(axis=1), parts.mean(axis=1) / (1 - leverage)]), axis=1)
+        chance = parts.var(axis=1, ddof=1).mean(axis=0) / STRETCHES
+        return np.asarray(both * (both[1] > limit * chance))
+
+    # A gain shows only as far as the estimate follows the target, but acts on all of it.
+    variance = whole.values @ slopes**2 + 1e-300
+    follows = (whole.pull * slopes).sum(axis=0) ** 2 / variance * steps / sums.variation.sum(axis=0)
+    gains = powers(traits[..., 1:]) / np.maximum(follows, 0.1)
+    seen, new = np.stack([powers(traits[..., :1]), gains], axis=1) * steps
+    counted, expected = seen * (1 / m - 1 / trials), new * (1 / m + 1 / trials)
+    least, most = (expected * dof / special.chdtri(dof, p) for p in (0.025, 0.95))
+    arms = np.linalg.norm(np.maximum([counted - least, most - counted], 0), axis=1)
     # The mean gain of these trials also sets the signal against the noise.
-    level = 2 * student(dof) * noise * np.sqrt(clear * new / explained / trials)
-    return np.asarray(np.hypot(steps * np.hypot(*arms), level))
+    level = 2 * student(dof) * noise * np.sqrt(gains[1] / variance / trials)
+    return np.asarray(np.hypot(arms, level))
 
 
 def _each(work: Callable[[int], None], count: int, values: int) -> None:

@@ -87,9 +87,14 @@ class Scorer:
             self.names, sums.variation.sum(axis=0), sums.zz.sum(axis=0), strict=True
         ):
             if variation <= 100 * ROUNDING * size:
-                raise InputError(f"{name} is constant on the scored steps; give one that varies")
+                raise InputError(
+                    f"{name} is constant, or too small to square; give one that varies"
+                )
         if not sums.regression().weights[:-1].any():
-            raise InputError("every feature is constant; check the wiring and the channels chosen")
+            raise InputError(
+                "every feature is constant, or too small to square; check the wiring, the units "
+                "and the channels chosen"
+            )
         x, z, pieces = self._early
         examples = np.array([z, _held_out(sums, x, pieces, list(range(len(self.names))))])
         rates = self._error_rates()
@@ -116,8 +121,8 @@ class Scorer:
                 fields |= {"baseline": linear.nmse, "baseline_interval": linear.nmse_interval}
             if unseen[column] and score._quantity().trials[1] > score._quantity().half:
                 notes.append(
-                    "whole trials differ in offset or gain, so the error on a new trial may be "
-                    "as high as the interval's upper end; record more trials, or cure the drift"
+                    f"whole trials differ in offset or gain, which widens the interval of {name}: "
+                    "a new trial may do worse than these; record more trials, or cure the drift"
                 )
             scores[name] = replace(score, notes=tuple(filter(None, notes)), **fields)
         self.progress(1.0)
