@@ -263,8 +263,14 @@ def _slow_terms(steps: int) -> Array:
     """(4, steps), orthonormal: an offset, a slope, and the two terms that stand in for them."""
     if steps < FEWEST_STEPS:
         return np.zeros((4, steps))
-    powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, steps), 5)
-    return np.ascontiguousarray(np.linalg.qr(powers).Q.T[[0, 1, 4, 5]])
+    # The recurrence of the polynomials that are orthonormal on equally spaced steps.
+    time, last = np.arange(steps) - (steps - 1) / 2, 0.0
+    terms = [np.zeros(steps), np.full(steps, steps**-0.5)]
+    for k in range(1, 6):
+        size = k / 2 * math.sqrt((steps**2 - k**2) / (4 * k**2 - 1))
+        terms.append((time * terms[-1] - last * terms[-2]) / size)
+        last = size
+    return np.array([terms[1 + degree] for degree in (0, 1, 4, 5)])
 
 
 def _steadied(series: Array) -> Array:
