@@ -6,11 +6,19 @@ from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from innocap import score
 from tests.analysis.scores.systems import SYSTEMS
 
-HEADINGS = ["NMSE", "least NMSE", "all trials averaged", "from innovation", "averaging limit"]
+HEADINGS = [
+    "NMSE of the weights",
+    "Least NMSE",
+    "Mean of the trials",
+    "From innovation",
+    "Averaging limit",
+    "Error rate",
+]
 
 
 def claims(system, seed):
@@ -23,31 +31,31 @@ def claims(system, seed):
         yield mean.nmse_interval, system.error(mean.weights, mean.intercept, system.trials)
         yield own.noise_part_interval, system.noise_part(own.weights)
         yield own.noise_free_interval, system.least_error(math.inf)
+    if own.error_rate is not None:
+        s, _, z = system.record(np.random.default_rng(0), 20_000)
+        margins = z * own.predict(s) / (system.noise * np.linalg.norm(own.weights))
+        yield own.error_rate_interval, special.ndtr(-margins).mean()
 
 
 def coverage(seeds, names):
-    print(f"| System | Least NMSE | Half-width | {' | '.join(HEADINGS)} |\n|{'---|' * 8}")
+    print(f"| System | NMSE | Half-width | {' | '.join(HEADINGS)} |\n|{'---|' * 9}")
     for name, system in SYSTEMS.items():
         if names and not any(word in name for word in names):
             continue
         system = replace(system, long=2_000_000)
-        sides, widths = defaultdict(list), []
+        held, widths = defaultdict(list), []
         for seed in range(seeds):
-            for heading, (ends, truth) in zip(HEADINGS, claims(system, seed), strict=False):
+            given = list(claims(system, seed))
+            widths.append(np.ptp(given[0][0]) / 2)
+            for heading, (ends, truth) in zip(HEADINGS, given, strict=False):
                 if ends:
-                    sides[heading].append((truth > ends[1]) * 1 - (truth < ends[0]))
-                if heading == "NMSE":
-                    widths.append((ends[1] - ends[0]) / 2)
+                    held[heading].append(ends[0] <= truth <= ends[1])
         cells = [name, f"{system.least_error():.3f}", f"{np.median(widths):.2g}"]
-        for own in map(sides.get, HEADINGS):
-            given = f" of {len(own)}" if own and len(own) < seeds else ""
-            cells.append(
-                f"{100 * own.count(0) / len(own):.0f} %{given} (-{own.count(-1)} +{own.count(1)})"
-                if own
-                else "-"
-            )
+        for own in map(held.get, HEADINGS):
+            count = f" of {len(own)}" if own and len(own) < seeds else ""
+            cells.append(f"{100 * np.mean(own):.0f} %{count}" if own else "-")
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    coverage(int(sys.argv[1]) if sys.argv[1:] else 300, sys.argv[2:])
+    coverage(int(sys.argv[1]) if sys.argv[1:] else 200, sys.argv[2:])

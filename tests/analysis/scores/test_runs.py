@@ -88,12 +88,12 @@ def test_damaged_and_missing_trials_are_left_out(tmp_path):
     trials = Trials.from_arrays(x, u)
 
     def readout(row):
-        if row % 3 == 0:
+        if row % 3 == 0 or row > 5:
             raise StoreError(f"trial {row} is damaged; take it again")
         return trials.readout(row)
 
-    own = score_trials(replace(trials, readout=readout), ["delay1"])["delay1"]
-    assert own.nmse == pytest.approx(innocap.score(x[:, 1:], u, "delay1").nmse)
+    own = score_trials(replace(trials, readout=readout), u**3)["target"]
+    assert own.nmse == pytest.approx(innocap.score(x[:2, 1:], u[:2], u[:2] ** 3).nmse)
     assert own.notes[0] == "left out: trial 0 is damaged"
 
 

@@ -1,7 +1,7 @@
 """A readout's error on a task, with its intervals and its weights."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -47,7 +47,6 @@ class Score:
     """(inputs, steps): the block of time that each step was scored in, or -1."""
     history: int
     """The symbols that the baseline is fitted to."""
-    notes: tuple[str, ...]
     _sums: RidgeSums
     _column: int
     baseline: float | None = None
@@ -60,6 +59,7 @@ class Score:
     baseline_error_rate_interval: Interval | None = None
     example: Array | None = None
     """(2, steps): the target at the first scored steps, and one trial's held-out estimate."""
+    notes: tuple[str, ...] = ()
     mean_of: float = 1
     """The number of trials whose mean is scored; see `averaged`."""
 
@@ -255,9 +255,6 @@ class ScoreList(Sequence[Score]):
                 "of a sweep is picked by its place in the list"
             )
         return named[0]
-
-    def __iter__(self) -> Iterator[Score]:
-        return iter(self._scores)
 
     def __len__(self) -> int:
         return len(self._scores)

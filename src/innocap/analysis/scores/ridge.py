@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -55,6 +56,7 @@ class RidgeSums:
         self.contrasts = 0
         """The degrees of freedom of `traits`."""
         self._fits: dict[float, Regression] = {}
+        self._resolved: dict[float, bool] = {}
 
     def add(self, first: Samples, others: Iterator[Samples], z: Array, pieces: list[Piece]) -> None:
         """Take in the trials of one input, each (steps, features)."""
@@ -105,9 +107,9 @@ class RidgeSums:
         """(blocks,)."""
         return self.xx[:, -1, -1]
 
-    @property
+    @cached_property
     def variation(self) -> Array:
-        """(blocks, targets): the squares of the targets about their overall mean."""
+        """(blocks, targets): the squares of the targets about their mean, once all are in."""
         sums = self.xz[:, -1]
         mean = sums.sum(axis=0) / self.steps.sum()
         return np.asarray(self.zz - 2 * mean * sums + self.steps[:, None] * mean**2)
@@ -125,6 +127,12 @@ class RidgeSums:
         taken = min(self.counts)
         if m <= taken or taken == 1:
             return m <= taken
+        if m not in self._resolved:
+            self._resolved[m] = self._foretells(taken, m)
+        return self._resolved[m]
+
+    def _foretells(self, taken: int, m: float) -> bool:
+        """Whether no direction's error, over its variance, grows much from `taken` to m."""
         measured, foretold = (Part.covariance(self.averaged(each)) for each in (taken, m))
         white = whitener(measured.value, self.x_origin, 0.0)
         left, turn = np.linalg.eigh(white.T @ foretold.value @ white)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from innocap.analysis.scores.blocks import BLOCKS, Piece, Timeline
+from innocap.analysis.scores.blocks import BLOCKS, Piece, Steps, Timeline
 from innocap.analysis.scores.result import Score, rate_with_interval
 from innocap.analysis.scores.ridge import ROUNDING, RidgeSums
-from innocap.analysis.scores.targets import played_steps, symbols_of, targets_of
+from innocap.analysis.scores.targets import Target, played_steps, symbols_of, targets_of
 from innocap.analysis.trials import Trials
 from innocap.capacity.arrays import MOST_FEATURES, Array, Samples
 from innocap.capacity.moments import centred, one_blas_thread
@@ -31,27 +31,26 @@ def score_trials(
     trials: Trials, task: Any, *, history: int | None = None, progress: OnProgress | None = None
 ) -> dict[str, Score]:
     """The score of each target, by name. `task` and `history` are as for `score`."""
+    targets = targets_of(task, trials) if trials.inputs else []
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
-        while True:
-            scorer = Scorer(trials, task, history, progress or unreported)
+        while trials.inputs:
+            scorer = Scorer(trials, targets, history, progress or unreported)
             scorer.gather()
             if not scorer.damage:
                 return scorer.scores()
             lost = [f"left out: {why.partition(';')[0]}" for why in scorer.damage.values()]
             notes = [*lost[:3], f"and {len(lost) - 3:,} more"] if len(lost) > 4 else lost
             trials = replace(trials.without(scorer.damage), notes=(*trials.notes, *notes))
+    raise InputError("there is no sound trial to score; `innocap verify` lists the damage")
 
 
 class Scorer:
     """Two regressions of the targets: on the readout, and for the baseline on the symbols."""
 
     def __init__(
-        self, trials: Trials, task: Any, history: int | None, progress: OnProgress
+        self, trials: Trials, targets: list[Target], history: int | None, progress: OnProgress
     ) -> None:
-        if not trials.inputs:
-            raise InputError("; ".join(["there is no sound trial to score", *trials.notes]))
-        self.trials, self.progress = trials, progress
-        self.targets = targets_of(task, trials)
+        self.trials, self.targets, self.progress = trials, targets, progress
         self.names = [name for target in self.targets for name in target.names]
         self.history = _history(trials, history)
         start = max(self.history - 1, *(target.start for target in self.targets))
@@ -82,44 +81,31 @@ class Scorer:
 
     def scores(self) -> dict[str, Score]:
         trials, sums = self.trials, self.sums[0]
-        unseen = sums.regression().unseen[1]
-        for name, variation, size in zip(
-            self.names, sums.variation.sum(axis=0), sums.zz.sum(axis=0), strict=True
-        ):
-            if variation <= 100 * ROUNDING * size:
-                raise InputError(
-                    f"{name} is constant, or too small to square; give one that varies"
-                )
-        if not sums.regression().weights[:-1].any():
-            raise InputError(
-                "every feature is constant, or too small to square; check the wiring, the units "
-                "and the channels chosen"
-            )
+        self._require_variation()
         x, z, pieces = self._early
         examples = np.array([z, _held_out(sums, x, pieces, list(range(len(self.names))))])
         rates = self._error_rates()
         own_notes = [target.note for target in self.targets for _ in target.names]
         scores = {}
         for column, name in enumerate(self.names):
-            notes = [*trials.notes, *self.timeline.notes, own_notes[column]]
             score = Score(
-                name,
-                trials.origin.name,
-                trials.index,
-                trials.coords,
-                tuple(feature.name for feature in trials.features),
-                self.timeline.blocks,
-                self.history,
-                (),
-                sums,
-                column,
+                task=name,
+                run=trials.origin.name,
+                point=trials.index,
+                coords=trials.coords,
+                features=tuple(feature.name for feature in trials.features),
+                blocks=self.timeline.blocks,
+                history=self.history,
                 example=examples[..., column],
+                _sums=sums,
+                _column=column,
             )
-            fields = rates.get(column, {})
+            fields, error = rates.get(column, {}), score._quantity()
             if self.history:
                 linear = replace(score, _sums=self.sums[1])
                 fields |= {"baseline": linear.nmse, "baseline_interval": linear.nmse_interval}
-            if unseen[column] and score._quantity().trials[1] > score._quantity().half:
+            notes = [*trials.notes, *self.timeline.notes, own_notes[column]]
+            if error.trials[1] > error.half:
                 notes.append(
                     f"whole trials differ in offset or gain, which widens the interval of {name}: "
                     "a new trial may do worse than these; record more trials, or cure the drift"
@@ -127,6 +113,21 @@ class Scorer:
             scores[name] = replace(score, notes=tuple(filter(None, notes)), **fields)
         self.progress(1.0)
         return scores
+
+    def _require_variation(self) -> None:
+        sums = self.sums[0]
+        weights = sums.regression().weights[:-1]
+        constant = sums.variation.sum(axis=0) <= 100 * ROUNDING * sums.zz.sum(axis=0)
+        if constant.any():
+            raise InputError(
+                f"{self.names[constant.argmax()]} is constant, or too small to square; give a "
+                "target that varies"
+            )
+        if not weights.any():
+            raise InputError(
+                "every feature is constant, or too small to square; check the wiring, the units "
+                "and the channels chosen"
+            )
 
     def _values(self, input: int) -> Array:
         """An input's (steps, targets)."""
@@ -146,11 +147,10 @@ class Scorer:
                 sources.append(iter([latest[steps]]))
             yield sources, self._values(input)[steps], pieces
 
-    def _readouts(self, rows: list[int], steps: Any) -> Iterator[Samples]:
-        checked = self.trials.origin.kind == "arrays"
+    def _readouts(self, rows: list[int], steps: Steps) -> Iterator[Samples]:
         for row in rows:
             try:
-                yield (self.trials.readout if checked else self.trials.finite_readout)(row)[steps]
+                yield self.trials.finite_readout(row)[steps]
             except StoreError as error:
                 self.damage[row] = str(error)
 
