@@ -97,12 +97,13 @@ def test_damaged_and_missing_trials_are_left_out(tmp_path):
     assert own.notes[0] == "left out: trial 0 is damaged"
 
 
-def test_a_run_is_scored_in_far_less_memory_than_it_holds(tmp_path):
+def test_memory_does_not_grow_with_the_run(tmp_path):
     u, readouts = delay_line(np.random.default_rng(0), 40, 2, 2000, 40)
-    path = write_store(tmp_path / "run", readouts, u)
-    tracemalloc.start()
-    own = innocap.score(path, "delay3")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 40 * 2 * 2000 * 40 * 4 / 2
+    run, peaks = innocap.open_run(write_store(tmp_path / "run", readouts, u)), []
+    for inputs in "0-3", "0-":
+        tracemalloc.start()
+        own = innocap.score(run, "delay3", inputs=inputs)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < 40 * 2 * 2000 * 40 * 4 / 10
     assert own.nmse == pytest.approx(0.5, abs=0.01)
