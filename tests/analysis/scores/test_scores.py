@@ -192,8 +192,9 @@ def test_a_limit_that_the_trials_do_not_resolve_is_withheld(small):
 
 def test_a_slow_readout_learns_nothing_across_the_edges_of_blocks():
     """Neighbouring steps would give away an unrelated target that is as slow."""
-    values = low_passed(np.random.default_rng(0).normal(size=(2000, 160)), 0.97, axis=0)
-    assert score(values[:, :120], None, values[:, 120:]).nmse.mean() > 0.97
+    white = np.random.default_rng(0).normal(size=(2500, 140))
+    values = low_passed(low_passed(white, 0.97, axis=0), 0.97, axis=0)[500:]
+    assert score(values[:, :100], None, values[:, 100:]).nmse.mean() > 0.97
 
 
 @pytest.mark.parametrize("layout", ["inputs", "end to end", "shifted"])
