@@ -66,7 +66,7 @@ def closing_in(estimate: Estimate) -> Chart:
     band = np.concatenate([np.c_[trials, low], np.c_[trials, high][::-1]])
     marks: list[Mark] = [("band", [band]), ("blue", [np.c_[trials, c_ip]])]
     marks += _with_bars(values[-1:])
-    caption = "C_ip and its 95 % interval, as the trials came in."
+    caption = "The band is its 95 % interval."
     return _chart("C_ip closing in", "trials", "input capacity", marks, caption, counts=True)
 
 

@@ -71,8 +71,13 @@ class Estimate:
         return self._reopened or self.take != self.point.take
 
     @property
+    def backlog(self) -> bool:
+        """Whether trials have had to wait, as they do when the watch begins late."""
+        return bool(self._waiting) or not self._seen
+
+    @property
     def behind(self) -> bool:
-        return bool(self._waiting) or self._seen < len(self.point.records)
+        return self.backlog or self._seen < len(self.point.records)
 
     @property
     def unexamined(self) -> bool:

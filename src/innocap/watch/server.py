@@ -142,7 +142,7 @@ def serving(watcher: Watcher, port: int = 0) -> Iterator[str]:
 
 
 def keep_up(watcher: Watcher, tell: Callable[[str], None]) -> NoReturn:
-    """Keep the estimates up to date, and tell each change of state. It rests for a live run."""
+    """Keep the estimates up to date, and tell each change of state."""
     told = None
     with threadpool_limits(1):
         while True:
@@ -150,7 +150,7 @@ def keep_up(watcher: Watcher, tell: Callable[[str], None]) -> NoReturn:
             worked = watcher.work()
             if watcher.state != told:
                 tell(told := watcher.state)
-            if watcher.state == "measuring" or not worked:
+            if watcher.may_rest or not worked:
                 rest = REST_PER_SECOND_WORKED * (time.monotonic() - began)
                 time.sleep(min(max(rest, PAUSE), MOST_PAUSE))
 

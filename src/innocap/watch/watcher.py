@@ -79,6 +79,12 @@ class Watcher:
         return worked
 
     @property
+    def may_rest(self) -> bool:
+        """Whether a live run should have the processor, although there is work to do."""
+        with self.lock:
+            return self.state == "measuring" and not any(e.backlog for e in self.estimates.values())
+
+    @property
     def seconds_left(self) -> float | None:
         """The trials that the run still plans, at the pace of its latest."""
         if not (self.run and self.state == "measuring" and len(self._pace) > 1):
