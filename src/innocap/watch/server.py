@@ -31,7 +31,7 @@ OWN_NAMES = (LOOPBACK, "localhost", "::1")
 """Any other name that leads here is a web site's, which could then read the page."""
 POLICY = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'"
 PAUSE = 0.25
-MOST_PAUSE = 1.0
+MOST_PAUSE = 0.5
 REST_PER_SECOND_WORKED = 3
 TABLE_ROWS = 100
 
