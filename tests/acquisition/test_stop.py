@@ -178,9 +178,9 @@ def test_the_rule_gives_up_at_max_inputs(take):
 
 
 def test_the_nonlinear_total_is_narrowed_with_few_looks(take, monkeypatch):
-    looks, look = [], widths._half_width
+    looks, look = [], widths.interval_of
     monkeypatch.setattr(
-        widths, "_half_width", lambda t, m: (looks.append(len(t.inputs)), look(t, m))[1]
+        widths, "interval_of", lambda t, m: (looks.append(len(t.inputs)), look(t, m))[1]
     )
     aim = {"stop.measure": "nonlinear", "stop.half_width": 0.05}
     one = {"circuit.beta": 0.5, "noise.temperature": 0.1, "symbols": 100}

@@ -116,7 +116,7 @@ def _measure(experiment: Experiment, out: Path, resume: bool, operator: Operator
             rounds = schedule.rounds(writer.run, operator.note)
             first = list(islice(rounds, 1))
             if held and not first and held.committed >= held.header.planned:
-                operator.note("the run already holds all that is asked, and stays as it is")
+                operator.note("these settings ask for nothing more, so the run stays as it is")
                 return
             if held:
                 writer.add_resumption(rig.describe(), changes, amendment(held, header))

@@ -23,7 +23,7 @@ Counts: TypeAlias = NDArray[np.int64]
 Round: TypeAlias = list[tuple[Plan, int]]
 """Points in the order to be taken, each with the inputs that it is then to hold."""
 
-_GROWTH = 2
+GROWTH = 2
 """A round multiplies a point's inputs by this at most, since first intervals are rough."""
 _MOST_TURNING = 0.1
 """Rounds are made longer until going from point to point takes no more of them than this."""
@@ -222,12 +222,12 @@ class Schedule:
         asks = self._by_hand and any(plan.knobs != group[0].knobs for plan in group)
         if asks and clock.left < _NOT_WORTH_ASKING * (self._stop.time or 0):
             return []
-        inputs = goal if asks else np.minimum(goal, _GROWTH * self._whole)
+        inputs = goal if asks else np.minimum(goal, GROWTH * self._whole)
         while (inputs < goal).any():
             jobs = self.jobs(inputs)
             if clock.turning(jobs) - clock.turning([]) <= _MOST_TURNING * clock.seconds(jobs):
                 break
-            inputs = np.minimum(goal, _GROWTH * inputs)
+            inputs = np.minimum(goal, GROWTH * inputs)
         return [(plan, int(inputs[plan.index])) for plan, _ in self.jobs(inputs)]
 
     def _outlook(self) -> str:

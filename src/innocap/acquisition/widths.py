@@ -14,6 +14,7 @@ from innocap.analysis.scores import score_trials
 from innocap.analysis.scores.targets import law_for, targets_of
 from innocap.analysis.tally import KEPT, POLYNOMIALS
 from innocap.analysis.trials import Origin, Trials
+from innocap.capacity.intervals import Interval
 from innocap.errors import InputError
 from innocap.protocol import CAPACITIES, MOST_TRIALS
 from innocap.store import Run
@@ -60,14 +61,20 @@ class Widths:
                 continue
             began, self._inputs[index], half = clock.spent, inputs, 0.0
             try:
-                half = _half_width(Trials.from_store(origin, run.points[index]), stop.measure)
+                low, high = interval_of(Trials.from_store(origin, run.points[index]), stop.measure)
+                half = (high - low) / 2
             except InputError as error:
                 yield plan, error
             self._longest = max(self._longest, clock.spent - began)
-            growth = (half / (stop.half_width or 1)) ** 2
-            if stop.half_width:
-                growth = max(growth, _LEAST_GROWTH) if growth > 1 else 1.0
-            self._halves[index], self.needs[index] = half, inputs * growth
+            self._halves[index] = half
+            self.needs[index] = inputs * growth_needed(half, stop.half_width)
+
+
+def growth_needed(half: float, asked: float | None) -> float:
+    """The factor of inputs that brings a half-width down to that `asked`, or with none to 1."""
+    if asked is None:
+        return half**2
+    return max((half / asked) ** 2, _LEAST_GROWTH) if half > asked else 1.0
 
 
 def require_measurable(experiment: Experiment) -> None:
@@ -100,13 +107,13 @@ def useful_inputs(plan: Plan) -> int:
     return min(most, math.ceil(KEPT / (features + POLYNOMIALS) / protocol.symbols))
 
 
-def _half_width(trials: Trials, measure: str) -> float:
-    """As the results will give it."""
-    if measure in CAPACITIES:
-        point = analyze_point(trials, Wanted(measure != "c_ip", findings=False, noise=False))
-        nonlinear = point.tasks.nonlinear_interval if point.tasks else None
-        if not (interval := point.c_ip_interval if measure == "c_ip" else nonlinear):
-            raise InputError("; ".join(point.notes))
-    else:
-        interval = score_trials(trials, [measure])[measure].nmse_interval
-    return (interval[1] - interval[0]) / 2
+def interval_of(trials: Trials, measure: str) -> Interval:
+    """The 95 % interval of a `stop.measure`, as the results will give it."""
+    if measure not in CAPACITIES:
+        return score_trials(trials, [measure])[measure].nmse_interval
+    point = analyze_point(trials, Wanted(measure == "nonlinear", findings=False, noise=False))
+    if measure == "nonlinear" and point.tasks:
+        return point.tasks.nonlinear_interval
+    if measure == "c_ip" and point.c_ip_interval:
+        return point.c_ip_interval
+    raise InputError("; ".join(point.notes))
