@@ -1,12 +1,18 @@
+import io
+
 import numpy as np
 import pytest
+from rich.console import Console
 
-from innocap import InnocapError
+from innocap import InnocapError, estimate
 from innocap.acquisition.experiment import Experiment
 from innocap.acquisition.measurement import _tags, rehearse
+from innocap.acquisition.operator import Display
 from innocap.acquisition.plan import plan_points
 from innocap.api import load
 from innocap.bench import connect
+from innocap.capacity.intervals import quote
+from innocap.progress import Progress
 from innocap_sim.direct import DirectRig
 from tests.runs import Listener, split_at, trials_of
 
@@ -143,3 +149,16 @@ def test_what_cannot_be_played_is_refused_with_nothing_on_or_written(
     with pytest.raises(InnocapError, match=message):
         take(overrides)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("keys", [[], ["noise.temperature"], ["drive.amplitude", "circuit.beta"]])
+def test_the_live_table_fits_80_columns_with_its_numbers_whole(keys):
+    rng, report = np.random.default_rng(0), Progress("measuring")
+    split = estimate(rng.normal(size=(3, 1, 500, 2)) + rng.normal(0, 0.01, (3, 4, 500, 2)))
+    Display(report).split(dict.fromkeys(keys, 1.23456e-5), 12, split)
+    console = Console(width=200, file=io.StringIO())
+    console.print(report.heading)
+    headings, row = console.file.getvalue().splitlines()
+    assert len(row) <= 80
+    assert "input capacity C_ip" in headings
+    assert quote(split.c_ip, split.c_ip_interval) in row

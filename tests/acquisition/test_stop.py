@@ -157,7 +157,7 @@ def test_a_late_clip_does_not_cost_a_point_all_its_trials(take, monkeypatch):
     listener = Listener()
     run = take({"stop.time": 3.2}, operator=listener)
     assert (run.points[0].take, run.committed > 20) == (0, True)
-    assert any("too short to take it again" in note for note in listener.notes)
+    assert sum("too short to take it again" in note for note in listener.notes) == 1
 
 
 def test_a_run_says_how_long_its_precision_will_take(take, played):
@@ -167,6 +167,13 @@ def test_a_run_says_how_long_its_precision_will_take(take, played):
     assert run.committed == run.header.planned > 8
     said = float(re.search(r"will take about (\S+) s more", listener.notes[0])[1])
     assert said == pytest.approx(sum(played[2:]), rel=0.5)
+
+
+def test_a_run_stopped_before_its_rule_is_met_is_unfinished(take, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        take({"stop.half_width": 0.03}, operator=Listener(8))
+    run = open_run(tmp_path / "run")
+    assert run.committed == 8 < run.header.planned
 
 
 def test_the_rule_gives_up_at_max_inputs(take):

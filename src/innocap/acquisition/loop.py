@@ -61,6 +61,7 @@ class Loop:
 
     def run(self, rounds: Iterable[Round]) -> None:
         for targets in rounds:
+            self._saved = -math.inf
             waiting = deque(
                 (plan, _visits(plan, self._run.points[plan.index], inputs))
                 for plan, inputs in targets
@@ -71,7 +72,7 @@ class Loop:
                     waiting.popleft()
                 elif plan.protocol.interleave:
                     waiting.rotate(-1)
-        self._operator.progress(self._done, self._schedule.planned)
+        self._operator.progress(self._run.committed, self._schedule.planned)
 
     def _recorder(self, plan: Plan) -> Recorder:
         """Its sums can be large, so it is kept only until another point is turned to for long."""
@@ -97,7 +98,7 @@ class Loop:
             return not queue
         again = sum(1 for _ in plan.records(range(begun(point))))
         if point.committed >= plan.trials() and not self._clock.allows(plan, 0, again):
-            self._schedule.close(plan, point)
+            self._schedule.close(plan)
             self._operator.note(
                 f"point {point.index} clipped, and stop.time is too short to take it again, so it "
                 "keeps the trials before that"

@@ -95,7 +95,7 @@ def _table(rows: list[dict[str, str]]) -> "Table":
     from rich.table import Table
 
     widths = {name: max(len(name), *(len(row[name]) for row in rows)) + 2 for name in rows[0]}
-    for name in (_C_I, _TRIALS):
+    for name in (_TRIALS, _C_I):
         if sum(widths.values()) - 2 > _TABLE_WIDTH:
             del widths[name]
     table = Table(box=None, pad_edge=False)

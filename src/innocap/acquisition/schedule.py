@@ -64,6 +64,9 @@ class Schedule:
         """The inputs that a point is to finish, come what may."""
         self._whole = np.zeros_like(self._least)
         """Those that it has finished."""
+        self._open = np.full(len(plans), True)
+        """Whether it may be played again."""
+        self._undecided = self._stop.adds_inputs
         self._widths = Widths(plans)
         self._count(run.points if run else [])
         self._require_time()
@@ -72,8 +75,11 @@ class Schedule:
 
     @property
     def planned(self) -> int:
-        """The trials with which the run is expected to end."""
-        return int(self.goal @ self._per_input)
+        """The trials with which the run is expected to end.
+
+        One input more is planned until the rule is met, so that the run never seems finished early.
+        """
+        return int(self.goal @ self._per_input + self._undecided * self._per_input[0])
 
     @property
     def trials_to_come(self) -> int:
@@ -96,7 +102,8 @@ class Schedule:
     def jobs(self, inputs: Counts) -> list[Job]:
         """What must be played for each point to hold so many inputs."""
         held, jobs = self._whole, []
-        for plan in self._in_order(self.plans[i] for i in np.flatnonzero(inputs > held)):
+        lacking = np.flatnonzero(self._open & (inputs > held))
+        for plan in self._in_order(self.plans[index] for index in lacking):
             start, end = int(held[plan.index]), int(inputs[plan.index])
             visits: Counter[int] = Counter()
             if not start:
@@ -108,14 +115,14 @@ class Schedule:
             jobs.append((plan, visits))
         return jobs
 
-    def close(self, plan: Plan, point: Point) -> None:
-        """Give a point no further input."""
-        self._most[plan.index] = begun(point)
+    def close(self, plan: Plan) -> None:
+        """Play a point no more."""
+        self._open[plan.index] = False
 
     def look(self, run: Run, plans: Sequence[Plan], note: Callable[[str], None]) -> None:
         """Bring `goal` up to date with the intervals that some points now have."""
         for plan, why in self._widths.renew(run, plans, self._whole, self.clock):
-            self.close(plan, run.points[plan.index])
+            self.close(plan)
             note(f"point {plan.index} gets no more inputs: {why}")
         self.goal = self._spread(self._needs(), self.clock.left)
 
@@ -124,12 +131,8 @@ class Schedule:
         told = False
         for group in self._groups():
             points = [run.points[plan.index] for plan in group]
-            inputs = self._begun
-            if first := [
-                (plan, int(inputs[plan.index]))
-                for plan, point in zip(group, points, strict=True)
-                if any(missing(plan, point, inputs[plan.index]))
-            ]:
+            owed = [(plan, int(self._begun[plan.index])) for plan in group]
+            if first := [(p, n) for p, n in owed if any(missing(p, run.points[p.index], n))]:
                 yield first
                 self._count(points)
             if any(self._whole[plan.index] < plan.protocol.inputs for plan in group):
@@ -145,7 +148,7 @@ class Schedule:
                 self._count(points)
                 if self._whole.sum() <= before:
                     break
-        self.goal = self._begun
+        self.goal, self._undecided = self._begun, False
         for line in self._shortfalls():
             note(line)
 
@@ -168,7 +171,10 @@ class Schedule:
             )
 
     def _groups(self) -> list[list[Plan]]:
-        """Points that are finished together. A knob is turned only once, unless they interact."""
+        """Points that are finished together.
+
+        If they share neither time nor inputs, each setting of a knob is finished before the next.
+        """
         protocol = self._protocol
         slow = self._by_hand or self.plans[0].bench.knobs
         if self._stop.time or protocol.paired or protocol.interleave or not slow:
@@ -197,7 +203,9 @@ class Schedule:
 
     def _spread(self, needs: Array, seconds: float) -> Counts:
         """As much of `needs` as some seconds allow. Every point gets the same share of its own."""
-        most = self._most.min() if self._protocol.paired else self._most
+        most = np.where(self._open, self._most, self._begun)
+        if self._protocol.paired:
+            most[:] = most.min()
 
         def counts(share: float) -> Counts:
             wanted = np.minimum(np.ceil(share * needs), most)
@@ -250,7 +258,7 @@ class Schedule:
         """Why the run ends short of what its rule asks."""
         if self._stop.time and (cut := self._whole < self._begun).any():
             yield f"{_points(cut)}: stop.time is spent with inputs unfinished; resume with more"
-        capped = self._whole >= [useful_inputs(plan) for plan in self.plans]
+        capped = self._whole >= self._most
         if not self._stop.half_width:
             if self._stop.time and capped.any():
                 yield f"{_points(capped)}: all the inputs allowed were used within stop.time"
@@ -261,7 +269,7 @@ class Schedule:
                 f"point {index} ends wider than stop.half_width: all {self._whole[index]} inputs "
                 "are used"
             )
-        if self._stop.time and (cut := wide & (self._whole < self._most)).any():
+        if self._stop.time and (cut := wide & ~capped & self._open).any():
             yield f"{_points(cut)}: stop.time is spent short of stop.half_width; resume with more"
 
 

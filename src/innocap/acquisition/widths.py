@@ -53,11 +53,8 @@ class Widths:
             index, stop, inputs = plan.index, plan.protocol.stop, held[plan.index]
             may_be_done = stop.half_width and inputs >= self.needs[index]
             due = may_be_done or inputs >= _STALE * self._inputs[index]
-            if (
-                not due
-                or inputs == self._inputs[index]
-                or clock.left < _SLOWER_LOOK * self._longest
-            ):
+            in_time = clock.left >= _SLOWER_LOOK * self._longest
+            if not (due and in_time and inputs > self._inputs[index]):
                 continue
             began, self._inputs[index], half = clock.spent, inputs, 0.0
             try:
