@@ -1,5 +1,8 @@
 """The errors a user is meant to read: each names its cause and a remedy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 on_command_line = False
 """Whether a command is running, so that `option` spells flags. It holds for every thread."""
 
@@ -22,6 +25,18 @@ class InstrumentError(InnocapError):
 
 class InstrumentFault(InstrumentError):
     """An instrument spoiled one playback (a missed trigger, a short block). It may be retaken."""
+
+
+@contextmanager
+def needing_extra(extra: str, what: str) -> Iterator[None]:
+    """A block in which a missing module means that one of the optional installs is missing."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{what} needs {error.name}, of the extra {extra}; in the innocap folder, "
+            f'pip install ".[{extra}]"'
+        ) from None
 
 
 def option(keyword: str, value: object = None) -> str:

@@ -124,7 +124,7 @@ def test_an_index_picks_and_names_channels_and_complex_ones_split():
 def test_a_time_axis_that_starts_again_begins_a_trial(period):
     time = np.tile(np.arange(50) * 1e-3, 3)
     np.savetxt("a.csv", np.c_[time, X[0].reshape(150, 2)], "%.17g", header="time a b")
-    with pytest.raises(InputError, match=r"jumps at sample 50 \(line 52\).*--period 50"):
+    with pytest.raises(InputError, match=r"jumps at sample 50 \(line 52\).*period=50"):
         stored("a.csv", readout="a,b", period=30)
     np.testing.assert_array_equal(stored("a.csv", readout="a,b", period=period)[0], X[:1])
 
@@ -144,7 +144,7 @@ A = X[0, 1, :, 0]
     [
         (lambda f: table(f, u=U[1], a=A), "does not repeat: run1.csv differs from run0.csv"),
         (lambda f: table(f, u=U[0], a=A * GAP), r"run1.csv: a .* 4 NaN.*sample 20 \(line 22\)"),
-        (lambda f: table(f, u=U[0, :40], a=A[:40]), r"run1.csv has 40 .*\(line 41\).*--stop 40"),
+        (lambda f: table(f, u=U[0, :40], a=A[:40]), r"run1.csv has 40 .*\(line 41\).*stop=40"),
         (lambda f: table(f, 2e-3, u=U[0], a=A), "run1.csv is sampled at 500 S/s"),
         (lambda f: table(f, u=U[0], c=A), "run1.csv has no channel 'a'; its channels are u, c"),
         (lambda f: table(f, c=A), "run1.csv has no channel 'a'"),
@@ -170,7 +170,7 @@ def test_a_lost_row_is_named(tmp_path):
     ("options", "message"),
     [
         ({"period": 51}, "no whole trial"),
-        ({"skip_periods": 1}, "needs --period"),
+        ({"skip_periods": 1}, "needs period="),
         ({"repeats": 2}, "does not divide the 3 trials"),
         ({"axes": "trial,channel"}, "must name sample"),
         ({"readout": "a[:,3]"}, r"shape is \(50,\)"),
@@ -212,7 +212,7 @@ def test_an_axis_that_repeats_is_taken_for_trials(tmp_path, turn, input):
     def shape(readout, **options):
         out = tmp_path / f"{readout}{len(options)}"
         run = import_recordings(tmp_path / "a.npz", out, readout=readout, input=input, **options)
-        return run.trials, len(run.features), "took --axes" in str(run)
+        return run.trials, len(run.features), "took axes=" in str(run)
 
     assert shape("trials") == (4, 1, True)
     assert shape("trials", axes="channel,sample" if turn is np.asarray else "sample,channel") == (

@@ -277,7 +277,7 @@ def test_trim_cuts_to_the_shortest_and_leaves_each_gap_out_of_every_trial():
     write("t,u,y", time[kept], U[kept], Y[1, kept], name="1.csv")
     write("t,u,y", time[:280], U[:280], Y[2, :280], name="2.csv")
     for files in ("0.csv", "1.csv", ["2.csv", write("t,u,y", time, U, Y[0])]):
-        with pytest.raises(InputError, match="--trim"):
+        with pytest.raises(InputError, match="trim=True"):
             import_recordings(files, "run", readout="y", input="u")
     run = import_recordings(["0.csv", "1.csv", "2.csv"], "run", readout="y", input="u", trim=True)
     expected = Y[:, :280].copy()

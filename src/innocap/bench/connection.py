@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from importlib import metadata
 from typing import Any, Protocol
@@ -12,7 +12,7 @@ from innocap.bench.endings import Endings
 from innocap.bench.file import Bench
 from innocap.bench.knobs import Dial, FunctionDial, IdealDial, KnobTable, RampedKnob
 from innocap.bench.rig import Knob, Rig
-from innocap.errors import InputError
+from innocap.errors import InputError, needing_extra
 
 
 class Simulator(Protocol):
@@ -56,7 +56,9 @@ def _plug_in(group: str, name: str) -> Any:
     if name not in entries.names:
         known = ", ".join(sorted(entries.names))
         raise InputError(f"driver = {name!r} is not among the installed {group}: {known}")
-    return entries[name].load()
+    entry = entries[name]
+    with needing_extra(entry.extras[0], "this bench") if entry.extras else nullcontext():
+        return entry.load()
 
 
 @contextmanager

@@ -1,12 +1,11 @@
 """Knobs that set themselves: a [knobs.NAME] table, and the ramps and checks common to all."""
 
-import itertools
 import math
 import pkgutil
 import runpy
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from operator import attrgetter
@@ -88,12 +87,6 @@ class KnobTable(Section):
     def number(self, given: object) -> object:
         """A value as users write it, such as "2 mV", as a number."""
         return _parsed(given, self.unit)
-
-    def seconds(self, values: Iterable[float]) -> float:
-        """Of ramps and settling: from the safe value, through these in turn, and back."""
-        stops = [self.safe, *(value for value, _ in itertools.groupby(values)), self.safe]
-        distance = sum(abs(after - before) for before, after in itertools.pairwise(stops))
-        return distance / (self.rate or math.inf) + self.settle * (len(stops) - 1)
 
     def spelt(self, value: float) -> str:
         return f"{value:.10g} {self.unit}".rstrip()

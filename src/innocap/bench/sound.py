@@ -2,17 +2,14 @@
 
 from typing import Any
 
-from innocap.errors import InstrumentError
+from innocap.errors import InstrumentError, needing_extra
 
 
 def sounddevice() -> Any:
     """The package of that name. It lists the devices when it is first imported."""
     try:
-        import sounddevice
-    except ImportError:
-        raise InstrumentError(
-            'a sound card needs the audio extra; in innocap\'s folder, run pip install ".[audio]"'
-        ) from None
+        with needing_extra("audio", "a sound card"):
+            import sounddevice
     except OSError:
         raise InstrumentError(
             "a sound card needs the PortAudio library; on Debian or Ubuntu, install libportaudio2"

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from innocap.config.units import spell
-from innocap.errors import InputError
+from innocap.errors import InputError, option
 from innocap.importers.options import ImportOptions
 from innocap.importers.selection import FileSet, Pick, Picks, counted
 from innocap.importers.timebase import Clock
@@ -108,7 +108,9 @@ class Captures:
                     f"{pick} is sampled at {spell(1 / interval, 'S/s')}, and {self._timed} at "
                     f"{spell(self.rate, 'S/s')}; import recordings of one rate"
                 )
-            self.files.note(f"--rate overrides {spell(1 / interval, 'S/s')}", pick.recording.path)
+            self.files.note(
+                f"{option('rate')} overrides {spell(1 / interval, 'S/s')}", pick.recording.path
+            )
 
     def _evenly_spaced(self, pick: Pick) -> Pick:
         time, simulated = pick.clock.time, pick.clock.spacing == "uneven"
@@ -128,7 +130,7 @@ class Captures:
         if count > _MOST_UPSAMPLING * time.size:
             raise InputError(
                 f"{pick} has {time.size:,} uneven samples, and at {spell(self.rate, 'S/s')} they "
-                f"would become {count:,}; give a lower --rate"
+                f"would become {count:,}; give a lower {option('rate')}"
             )
         rows = np.arange(time.size)
         places = np.interp(start + np.arange(count) / self.rate, time, rows)
@@ -181,7 +183,7 @@ class Captures:
             raise InputError(
                 f"{first.recording.path}: by their start times {apart}, so they share no time; "
                 "import channels that were acquired together, or if these are trials give "
-                "--axes sample,trial"
+                f"{option('axes', 'sample,trial')}"
             )
         shared = f"{apart}; kept the {counted(count, 'sample')} that they share"
         self.files.note(shared, first.recording.path)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from innocap.errors import InputError
+from innocap.errors import InputError, option
 from innocap.importers.captures import Captures, each, members
 from innocap.importers.options import Axis, ImportOptions
 from innocap.importers.selection import ORDER, FileSet, Pick, Picks, counted, listing
@@ -60,9 +60,9 @@ class Cut:
         length = options.period or stop - options.first
         if stop > total or not 0 < length <= stop - options.first:
             raise InputError(
-                f"{lead} ends at {lead.place(total - 1)}, so it has no whole trial from "
-                f"sample {options.first} to {stop}; check --start, --stop, --period and "
-                "--skip-periods"
+                f"{lead} ends at {lead.place(total - 1)}, so it has no whole trial from sample "
+                f"{options.first} to {stop}; check {option('start')}, {option('stop')}, "
+                f"{option('period')} and {option('skip_periods')}"
             )
         window = range(options.first, stop - (stop - options.first) % length)
         return cls(options, rate, lead, total, length, window)
@@ -115,8 +115,8 @@ class Cutter:
         self.captures = Captures(files, options)
         if not options.axes and (axes := _evident_axes(self.captures, options)):
             self.options = self.captures.options = options.model_copy(update={"axes": axes})
-            taken = f"took --axes {','.join(axes)}, since the array repeats along that trial axis"
-            files.note(taken, *files.paths)
+            taken = option("axes", ",".join(axes))
+            files.note(f"took {taken}, since the array repeats along that trial axis", *files.paths)
         self.names: dict[str, list[str]] = {}
         """The channels of each role: readout, input and reference."""
         self.length = 0
@@ -158,8 +158,8 @@ class Cutter:
                 )
         if self.options.repeats and (odd := [n for n in seen.values() if n % self.options.repeats]):
             raise InputError(
-                f"--repeats {self.options.repeats} does not divide the {odd[0]} trials found; "
-                "give the same number of trials for every input"
+                f"{option('repeats', self.options.repeats)} does not divide the {odd[0]} trials "
+                "found; give the same number of trials for every input"
             )
 
     def _may_begin_input(self, counts: tuple[int, ...]) -> bool:
@@ -227,7 +227,7 @@ class Cutter:
             if values.shape[:2] not in ((inputs, trials), (inputs, 1)):
                 raise InputError(
                     f"{groups[0][0]} has {len(values)} inputs of {values.shape[1]} trials, and "
-                    f"{cut.lead} has {inputs} of {trials}; check --axes"
+                    f"{cut.lead} has {inputs} of {trials}; check {option('axes')}"
                 )
             arrays[role] = np.broadcast_to(values, (inputs, trials, *values.shape[2:]))
         return arrays
@@ -286,15 +286,17 @@ def _origin(cut: Cut, place: tuple[int, ...], counts: tuple[int, ...]) -> str:
 
 def _unequal_lengths(pick: Pick, count: int, other: str, expected: int) -> InputError:
     return InputError(
-        f"unequal lengths: {pick} has {count:,} samples, ending at "
-        f"{pick.place(count - 1)}, and {other} has {expected:,}; leave out a truncated "
-        f"file, or keep what they share with --trim (or --stop {min(count, expected)})"
+        f"unequal lengths: {pick} has {count:,} samples, ending at {pick.place(count - 1)}, and "
+        f"{other} has {expected:,}; leave out a truncated file, or keep what they share with "
+        f"{option('trim', True)} (or {option('stop', min(count, expected))})"
     )
 
 
 def _joined(parts: list[Array], axis: int, last: Pick) -> Array:
     if len({part.shape[:axis] + part.shape[axis + 1 :] for part in parts}) > 1:
-        raise InputError(f"{last} differs in shape from the channels named before it; check --axes")
+        raise InputError(
+            f"{last} differs in shape from the channels named before it; check {option('axes')}"
+        )
     return np.concatenate(parts, axis) if parts[1:] else parts[0]
 
 
@@ -307,9 +309,9 @@ def _require_no_gaps(pick: Pick, values: Array, names: list[str], first: int) ->
     where = f"input {row}, " * (len(values) > 1) + f"trial {trial}, " * (values.shape[1] > 1)
     raise InputError(
         f"{pick.recording.path}: {names[channel]} has a gap of {gap:,} NaN, empty or over-range "
-        f"values from {where}{pick.place(first + sample)}; leave out that channel or "
-        "file, cut the gap off with --start or --stop, or give --trim, which leaves those steps "
-        "out of every trial"
+        f"values from {where}{pick.place(first + sample)}; leave out that channel or file, cut "
+        f"the gap off with {option('start')} or {option('stop')}, or give {option('trim', True)}, "
+        "which leaves those steps out of every trial"
     )
 
 
@@ -317,8 +319,8 @@ def _require_no_jumps(pick: Pick, window: range, length: int) -> None:
     for jump in sorted({*pick.clock.jumps, *pick.clock.segments}):
         if jump in window and (jump - window.start) % length:
             raise InputError(
-                f"{pick.recording.path}: the time axis jumps at {pick.place(jump)}, so "
-                f"rows are missing or a new segment begins. For segments give --period {jump}; "
-                "to leave missing rows out of every trial give --trim; to take the rows as evenly "
-                "spaced give --rate"
+                f"{pick.recording.path}: the time axis jumps at {pick.place(jump)}, so rows are "
+                f"missing or a new segment begins. For segments give {option('period', jump)}; to "
+                f"leave missing rows out of every trial give {option('trim', True)}; to take the "
+                f"rows as evenly spaced give {option('rate')}"
             )

@@ -144,9 +144,9 @@ class _Import:
         steps = np.unique(np.concatenate([np.zeros(0, int), *touched]))
         if 2 * steps.size > self.steps.count:
             raise InputError(
-                f"--trim would leave out {steps.size:,} of {self.steps.count:,} steps, since "
-                "each that any trial lacks goes from all; leave out the channels or files with "
-                "the most gaps"
+                f"{option('trim', True)} would leave out {steps.size:,} of {self.steps.count:,} "
+                "steps, since each that any trial lacks goes from all; leave out the channels or "
+                "files with the most gaps"
             )
         return steps
 
@@ -211,7 +211,9 @@ class _Import:
         inputs, repeats = len(self.counts), max(self.counts.values())
         facts = [("files", listing(trials.files.paths, 4))]
         facts += [(role, listing(names, 14)) for role, names in trials.names.items()]
-        facts.append(("rate", spell(rate, "S/s") if rate else "not in the files; --rate gives it"))
+        facts.append(
+            ("rate", spell(rate, "S/s") if rate else f"not in the files; {option('rate')} gives it")
+        )
         sizes = {
             "input": inputs,
             "trial": repeats,
@@ -234,8 +236,9 @@ class _Import:
     def _checks(self) -> Iterator[str]:
         if max(self.counts.values()) == 1:
             yield (
-                "one trial gives no split, only task capacities (which need --input); for repeats "
-                "inside a file give --period, or for an array --axes trial,sample or sample,trial"
+                f"one trial gives no split, only task capacities (which need {option('input')}); "
+                f"for repeats inside a file give {option('period')}, or for an array "
+                f"{option('axes', 'trial,sample')} or {option('axes', 'sample,trial')}"
             )
             return
         if self.options.reference:
@@ -249,7 +252,7 @@ class _Import:
         if self.options.input:
             yield f"the input repeats to within {self.symbols.largest_change:.2g} of its variance"
         elif not self.options.reference:
-            yield "nothing shows that the input repeats; name it with --input"
+            yield f"nothing shows that the input repeats; name it with {option('input')}"
 
     def _notes(self) -> list[str]:
         files, steps = self.trials.files, self.steps

@@ -10,9 +10,15 @@ from innocap.errors import option
 from innocap.mask import Mask, count_nodes, node_cutoff, require_whole_cycle
 
 Axis = Literal["input", "trial", "channel", "sample"]
-
-
 Positive = Annotated[Count, Field(ge=1)]
+
+_NEEDS = {
+    "skip_periods": "period",
+    "carrier": "symbol_time",
+    "taps": "symbol_time",
+    "mask": "symbol_time",
+    "cutoff": "carrier",
+}
 
 
 class ImportOptions(Section):
@@ -37,21 +43,15 @@ class ImportOptions(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        needs = {
-            "--skip-periods needs --period": self.skip_periods and not self.period,
-            "--carrier and --taps need --symbol-time": (self.carrier or self.taps > 1)
-            and not self.symbol_time,
-            "--cutoff needs --carrier": self.cutoff and not self.carrier,
-            "--axes must name sample once, and input and trial at most once": self.axes
-            and (
-                self.axes.count("sample") != 1 or max(map(self.axes.count, ("input", "trial"))) > 1
-            ),
-        }
-        if problems := [problem for problem, found in needs.items() if found]:
-            raise ValueError(problems[0])
+        for name, needed in _NEEDS.items():
+            if name in self.model_dump(exclude_defaults=True) and not getattr(self, needed):
+                raise ValueError(f"{option(name)} needs {option(needed)}")
+        repeated = max(map(self.axes.count, ("input", "trial"))) > 1
+        if self.axes and (self.axes.count("sample") != 1 or repeated):
+            raise ValueError(
+                f"{option('axes')} must name sample once, and input and trial at most once"
+            )
         nodes = count_nodes(self.mask)
-        if self.mask and not self.symbol_time:
-            raise ValueError(f"{option('mask')} needs {option('symbol_time')}")
         if self.carrier and self.symbol_time and not self.cutoff:
             require_whole_cycle(self.carrier, self.symbol_time, nodes, option("cutoff"))
         if "taps" not in self.model_fields_set:

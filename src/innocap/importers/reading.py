@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from innocap import disk
-from innocap.errors import InnocapError, InputError
+from innocap.errors import InnocapError, InputError, needing_extra
 from innocap.importers import arrays, scopes, spice, table
 from innocap.importers.recording import Recording
 
@@ -76,14 +76,10 @@ def read_file(path: Path) -> Recording:
         raise InputError(f"{path} is empty; export it again")
     found = _format_of(head, path.suffix.lower())
     try:
-        recording = disk.patiently(found.read, path)
+        with needing_extra(found.extra, f"reading {path}"):
+            recording = disk.patiently(found.read, path)
     except (InnocapError, MemoryError):
         raise
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"reading {path} needs {error.name}, of the extra {found.extra}; in the innocap "
-            f'folder, pip install ".[{found.extra}]"'
-        ) from None
     # On a damaged file the libraries raise whatever their parsing happens to run into.
     except Exception as error:
         raise InputError(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from innocap.errors import InputError
+from innocap.errors import InputError, option
 from innocap.importers.options import Axis, ImportOptions
 from innocap.importers.reading import read_file
 from innocap.importers.recording import Recording, sample_axis
@@ -78,8 +78,8 @@ class Pick:
         ]
         if not (fitting := [axes for axes in choices if len(axes) == self.values.ndim]):
             raise InputError(
-                f"{self} has shape {self.values.shape}, and --axes names {len(given)} axes; "
-                "name each axis as sample, channel, trial or input"
+                f"{self} has shape {self.values.shape}, and {option('axes')} names {len(given)} "
+                "axes; name each axis as sample, channel, trial or input"
             )
         return max(fitting, key=lambda axes: axes.index("sample") == along)
 
@@ -212,7 +212,7 @@ def select(recording: Recording, wanted: str, taken: Collection[str] = ()) -> li
     if len(names) > 1 and not _is_wild(wanted):
         raise InputError(
             f"{wanted!r} could be any of {listing(names)} in {recording.path}; give one in full, "
-            f"or all as '*{wanted}', with --axes sample,trial if they are trials"
+            f"or all as '*{wanted}', with {option('axes', 'sample,trial')} if they are trials"
         )
     return [_indexed(recording, name, index) for name in names]
 

@@ -20,11 +20,6 @@ from innocap.signals.filters import lowpass_span
 LEAST_MATCH = 0.5
 """The correlation of two aligned references. A reference may carry the injected noise too."""
 
-_REMEDY = (
-    "Check --period and --axes; if the files hold several inputs, give the trials of each "
-    "with --repeats"
-)
-
 
 @dataclass(frozen=True)
 class ClockFit:
@@ -62,10 +57,13 @@ class Steps:
             samples = 1.0
         elif not rate:
             raise InputError(
-                "--symbol-time needs the sample rate, and no file gives it; add --rate"
+                f"{option('symbol_time')} needs the sample rate, and no file gives it; add "
+                f"{option('rate')}"
             )
         elif (samples := round(options.symbol_time * rate, 9)) < 1:
-            raise InputError(f"a symbol would be {samples:.3g} samples; check --symbol-time")
+            raise InputError(
+                f"a symbol would be {samples:.3g} samples; check {option('symbol_time')}"
+            )
         elif samples < count_nodes(options.mask):
             raise InputError(
                 f"a symbol is {samples:.3g} samples, too few for {count_nodes(options.mask)} "
@@ -85,9 +83,10 @@ class Steps:
         if count < 1:
             shifts = [timing.shift for timing in timings]
             raise InputError(
-                f"trials of {length:,} samples, shifted by {min(shifts):.0f} to {max(shifts):.0f}, "
-                f"share no whole step of {samples:g} after the {before:.0f} that filters need; "
-                "check --symbol-time, --cutoff and --reference, or record longer trials"
+                f"trials of {length:,} samples, shifted by {min(shifts):.0f} to "
+                f"{max(shifts):.0f}, share no whole step of {samples:g} after the {before:.0f} "
+                f"that filters need; check {option('symbol_time')}, {option('cutoff')} and "
+                f"{option('reference')}, or record longer trials"
             )
         return cls(options, rate, samples, skipped, count, (before, after))
 
@@ -138,6 +137,13 @@ class Steps:
         )
 
 
+def _not_repeated(how: str, late: str = "") -> InputError:
+    return InputError(
+        f"the input does not repeat: {how}. Check {option('period')} and {option('axes')}; if the "
+        f"files hold several inputs, give the trials of each with {option('repeats')}{late}"
+    )
+
+
 def mended(trial: RawTrial) -> tuple[RawTrial, Array | None]:
     """The trial with straight lines across its gaps, and which samples those are, if any."""
     filled: dict[str, Any] = {}
@@ -168,7 +174,7 @@ class Aligner:
 
         if len(trial.reference) > 1 or trial.reference.size < SHORTEST:
             raise InputError(
-                f"--reference must be one channel of {SHORTEST} samples or more, and in "
+                f"{option('reference')} must be one channel of {SHORTEST} samples or more, and in "
                 f"{trial.origin} it is {len(trial.reference)} of {trial.reference.shape[1]}"
             )
         if not np.ptp(record := trial.reference[0]):
@@ -181,9 +187,9 @@ class Aligner:
         origin, template = self._templates[trial.index]
         delay = find_delay_and_ratio(template, record)
         if (match := delay.match) < LEAST_MATCH:
-            raise InputError(
-                f"the input does not repeat: at its best alignment the reference in {trial.origin} "
-                f"has a correlation of only {match:.2f} with that in {origin}. {_REMEDY}"
+            raise _not_repeated(
+                f"at its best alignment the reference in {trial.origin} has a correlation of only "
+                f"{match:.2f} with that in {origin}"
             )
         self.worst_match = min(self.worst_match, match)
         return ClockFit(delay.shift, delay.ratio)
@@ -223,11 +229,11 @@ class Symbols:
             return
         symbols = self._read(trial.input, trial.readout.shape[1], timing)
         if (change := input_change(first, symbols)) > MOST_INPUT_CHANGE:
-            late = "; if trials start at different times, align them with --reference"
-            raise InputError(
-                f"the input does not repeat: {trial.origin} differs from {origin} by "
-                f"{change:.0%} of the input's variance, and the limit is {MOST_INPUT_CHANGE:.0%}. "
-                f"{_REMEDY}{late * (trial.reference is None)}"
+            late = f"; if trials start at different times, align them with {option('reference')}"
+            raise _not_repeated(
+                f"{trial.origin} differs from {origin} by {change:.0%} of the input's variance, "
+                f"and the limit is {MOST_INPUT_CHANGE:.0%}",
+                late * (trial.reference is None),
             )
         self.largest_change = max(self.largest_change, change)
         mean, count = self._means[trial.index], self._counts[trial.index] + weight
