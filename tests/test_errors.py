@@ -70,7 +70,8 @@ def test_only_the_command_line_writes_flags():
     assert [place for place in found if not place.startswith("src/innocap/errors.py")] == []
 
 
-def test_every_option_exists_and_is_spelt_when_its_message_is_made():
+def test_every_option_exists_and_is_spelt_when_its_message_is_made(monkeypatch):
+    monkeypatch.setattr(errors, "on_command_line", True)
     commands = get_command(app).commands.values()
     options = [each for command in commands for each in command.params]
     flags = {flag for each in options for flag in each.opts + each.secondary_opts}
@@ -78,8 +79,7 @@ def test_every_option_exists_and_is_spelt_when_its_message_is_made():
         functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
         assert option_calls(tree) == set().union(*map(option_calls, functions)), name
         for keyword in (getattr(call.args[0], "value", "set") for call in option_calls(tree)):
-            flag = keyword.replace("overrides", "set").replace("_", "-")
-            assert {f"--{flag}", f"--no-{flag}"} & flags, (name, keyword)
+            assert {option(keyword), option(keyword, False)} & flags, (name, keyword)
 
 
 def test_a_bench_that_needs_an_extra_says_how_to_install_it(monkeypatch):

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 on_command_line = False
 """Whether a command is running, so that `option` spells flags. It holds for every thread."""
+_FLAGS = {"overrides": "set", "scores": "score"}
+"""Those that are not spelt as their keywords are."""
 
 
 class InnocapError(Exception):
@@ -50,7 +52,7 @@ def option(keyword: str, value: object = None) -> str:
     """
     if not on_command_line:
         return f"{keyword}={'' if value is None else repr(value)}"
-    flag = "set" if keyword == "overrides" else keyword.replace("_", "-")
+    flag = _FLAGS.get(keyword, keyword.replace("_", "-"))
     if value is None or value is True:
         return f"--{flag}"
     if value is False:

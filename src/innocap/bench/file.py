@@ -24,7 +24,7 @@ _DAY = 86_400
 _SIMULATED_ADDRESS = re.compile(r"^$|^direct|127\.0\.0\.1|localhost")
 
 
-class Generator(Section):
+class GeneratorTable(Section):
     address: str = ""
     """A VISA resource; for NI-DAQmx a device name, or grpc://HOST:PORT/DEVICE."""
     drive: Count | list[Count] = 1
@@ -46,7 +46,7 @@ class Generator(Section):
         return drive if len(drive) > 1 else drive[0]
 
 
-class Digitiser(Section):
+class DigitiserTable(Section):
     address: str = ""
     """A VISA resource. An NI-DAQmx card is its own digitiser and needs none."""
     reference: Count = 1
@@ -156,8 +156,8 @@ class Simulation(Section):
 
 class Bench(Section):
     driver: str = "scpi"
-    generator: Generator = Generator()
-    digitiser: Digitiser = Digitiser()
+    generator: GeneratorTable = GeneratorTable()
+    digitiser: DigitiserTable = DigitiserTable()
     network: Network = Network()
     limits: SafeLimits
     timeout: Annotated[Seconds, Field(ge=1e-3, le=_DAY)] = 10.0
