@@ -135,6 +135,7 @@ SYSTEMS = {
     "ten taps, 40 inputs of 160 steps": System(taps, 1, inputs=40, trials=2, steps=160),
     "ten taps, noise that rings for 50 steps": System(taps, 1, noise_pole=0.98),
     "ten taps, offsets of 0.5": System(taps, 0.5, inputs=2, offsets=0.5),
+    "ten taps, two trials with offsets of 0.2": System(taps, 0.5, trials=2, offsets=0.2),
     "ten taps, gains of 20 %": System(taps, 0.1, inputs=2, gains=0.2),
     "ten taps, noise 1, gains of 10 %": System(taps, 1, gains=0.1, steps=8000),
     "30 resonators, noise 0.02": System(reservoir, 0.02, inputs=2, trials=3),

@@ -49,7 +49,7 @@ def score(
     are those of `analyze`.
     """
     source = x[0] if isinstance(x, list | tuple) and x else x
-    if hasattr(source, "runs") or hasattr(source, "origin"):
+    if not hasattr(source, "shape") and (hasattr(source, "runs") or hasattr(source, "origin")):
         raise InputError(
             "results hold no trials to score; give the path of their run, or analyse it with "
             + option("scores")

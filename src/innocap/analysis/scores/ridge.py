@@ -258,15 +258,18 @@ def _unseen(sums: RidgeSums, m: float, whole: _Ridges, ridge: Array, noise: Arra
     inverse = 1 / (whole.values[:, None] + ridge)
     slopes, traits = whole.pull * inverse, whole.basis.T @ np.array(sums.traits)
     weight = max(1 / m - 1 / taken, 0) / (taken - 1) / len(sums.counts)
-    limit = special.fdtri(dof, dof * (STRETCHES - 1), (1 + STANDS_OUT) / 2)
+    chance = special.fdtri(dof, dof * (STRETCHES - 1), (1 + STANDS_OUT) / 2) / (STRETCHES - 1)
 
     def powers(trait: Array) -> Array:
         """(2, targets): its mean square on these trials and on new ones; 0 unless it stands out."""
-        leverage = np.minimum(weight * (trait.mean(axis=1) ** 2 * inverse).sum(axis=1), 1 - 1e-6)
+        sizes = (trait.mean(axis=1) ** 2 * inverse).sum(axis=1)
         parts = (trait * slopes).sum(axis=2)
-        both = np.mean(np.square([parts.mean(axis=1), parts.mean(axis=1) / (1 - leverage)]), axis=1)
-        chance = parts.var(axis=1, ddof=1).mean(axis=0) / STRETCHES
-        return np.asarray(both * (both[1] > limit * chance))
+        seen = parts.mean(axis=1) ** 2
+        new = seen / np.maximum(1 - weight * sizes, 1e-6) ** 2
+        # Clear traits of the features may cancel in the estimate, by chance alone.
+        clear = sizes.sum(axis=0) > chance * (trait.var(axis=1) * inverse).sum(axis=(0, 1))
+        clear |= new.sum(axis=0) > chance * parts.var(axis=1).sum(axis=0)
+        return np.asarray(np.mean([seen, new], axis=1) * clear)
 
     # A gain shows only as far as the estimate follows the target, but acts on all of it.
     variance = whole.values @ slopes**2 + 1e-300

@@ -225,11 +225,9 @@ def _parity(negative: Any, order: int) -> Array:
 
 def _message(trials: Trials, input: int, u: Array) -> Array:
     """What was sent two steps before each symbol was received."""
-    protocol = trials.origin.header.protocol or {}
-    if trials.coords.get("drive.law", protocol.get("drive", {}).get("law")) == "channel":
-        own = protocol | trials.coords
-        # A slower filter leaves out the first steps.
-        sent = message(int(own["seed"]), input, int(own["symbols"]))[-len(u) :]
+    if trials.setting("drive.law") == "channel":
+        seed, count = (int(trials.setting(key)) for key in ("seed", "symbols"))
+        sent = message(seed, input, count)[-len(u) :]  # A slower filter leaves out the first steps.
         if len(sent) == len(u) and np.corrcoef(sent, u[:, 0])[0, 1] > 0.5:
             return np.roll(sent, CHANNEL_DELAY)[:, None]
     raise InputError(
