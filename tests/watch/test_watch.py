@@ -100,7 +100,7 @@ def test_it_shows_each_trial_the_time_left_and_a_retake(tmp_path):
         assert "Measuring: 6 of 12 trials. Time left: about 12 s" in shown
         assert quoted(both) in shown
         assert "trial 2 of input 1" in shown
-        assert [step.trials for step in watcher.estimates[0].history] == [2, 3, 6]
+        assert [stage.trials for stage in watcher.estimates[0].history] == [2, 3, 6]
         writer.put_settings(0, 1, {})
         assert quoted(both) not in words(page(watcher))
         assert quoted(play(writer, 2, take=1, clipped=(0.0, 0.1))) in seen(watcher)

@@ -14,7 +14,7 @@ from innocap.capacity.arrays import Array
 from innocap.config.units import brief
 from innocap.errors import StoreError
 from innocap.store import Point
-from innocap.watch.estimate import Estimate, trials_within
+from innocap.watch.estimate import RunningEstimate, trials_within
 
 LEFT, RIGHT, TOP, BOTTOM = 56, 326, 8, 214
 """The axes, within a picture of 340 by 250."""
@@ -43,7 +43,7 @@ class Chart:
     caption: str
 
 
-def of_trials(estimate: Estimate, unit: str) -> list[Chart]:
+def of_trials(estimate: RunningEstimate, unit: str) -> list[Chart]:
     """The latest trial, and the latest repeats of one input about their mean."""
     point, result = estimate.point, estimate.result
     features = point.readout_set.features
@@ -60,8 +60,8 @@ def of_trials(estimate: Estimate, unit: str) -> list[Chart]:
     return charts
 
 
-def closing_in(estimate: Estimate) -> Chart:
-    values = [(step.trials, step.c_ip, *step.interval) for step in estimate.history]
+def closing_in(estimate: RunningEstimate) -> Chart:
+    values = [(stage.trials, stage.c_ip, *stage.interval) for stage in estimate.history]
     trials, c_ip, low, high = np.transpose(values)
     band = np.concatenate([np.c_[trials, low], np.c_[trials, high][::-1]])
     marks: list[Mark] = [("band", [band]), ("blue", [np.c_[trials, c_ip]])]
@@ -70,9 +70,9 @@ def closing_in(estimate: Estimate) -> Chart:
     return _chart("C_ip closing in", "trials", "input capacity", marks, caption, counts=True)
 
 
-def sweep(estimates: Iterable[Estimate], points: Sequence[Point]) -> Chart:
+def sweep(estimates: Iterable[RunningEstimate], points: Sequence[Point]) -> Chart:
     last = {each.point.index: each.history[-1] for each in estimates if each.history}
-    marks = _with_bars([(index, step.c_ip, *step.interval) for index, step in last.items()])
+    marks = _with_bars([(index, stage.c_ip, *stage.interval) for index, stage in last.items()])
     marks.append(("unseen", [[(index, 0)] for index in (0, len(points) - 1)]))
     key, *others = points[0].coords or [""]
     label = heading(key) if key and not others else "point"

@@ -1,4 +1,4 @@
-"""The split and the findings of a point that is still growing, each step at a bounded cost."""
+"""The split and the findings of a point that is still growing, at a bounded cost a turn."""
 
 import time
 from collections import deque
@@ -26,10 +26,10 @@ SAMPLE = 2**21, 256
 PARTIAL = 2**25, 4096
 """The same of an input that is not yet whole, which is tallied afresh each time."""
 GROWTH = 1.2
-"""In trials, from one step of the history to the next."""
+"""In trials, from one stage of the history to the next."""
 
 
-class Step(NamedTuple):
+class Stage(NamedTuple):
     """C_ip after so many trials."""
 
     trials: int
@@ -37,7 +37,7 @@ class Step(NamedTuple):
     interval: Interval
 
 
-class Estimate:
+class RunningEstimate:
     """What the trials of one take of a point say so far.
 
     One thread calls its methods. Others may read its attributes, which are replaced whole.
@@ -46,7 +46,7 @@ class Estimate:
     def __init__(self, point: Point, header: Header) -> None:
         self.point, self.take = point, point.take
         self.split: Split | None = None
-        self.history: tuple[Step, ...] = ()
+        self.history: tuple[Stage, ...] = ()
         self.result: PointResult | None = None
         """Of a sample of the trials and the split of all, for its findings."""
         self._per_input, self._crossed = _design(point, header)
@@ -150,7 +150,7 @@ class Estimate:
             kept = self.history
             if len(kept) > 1 and kept[-1].trials < GROWTH * kept[-2].trials:
                 kept = kept[:-1]
-            self.history = (*kept, Step(trials, self.split.c_ip, self.split.c_ip_interval))
+            self.history = (*kept, Stage(trials, self.split.c_ip, self.split.c_ip_interval))
 
 
 def trials_within(point: Point, values: int, trials: int) -> int:

@@ -23,7 +23,7 @@ from innocap.progress import duration
 from innocap.report.page import sentence, typeset
 from innocap.store import without_paths
 from innocap.watch import charts
-from innocap.watch.estimate import Estimate
+from innocap.watch.estimate import RunningEstimate
 from innocap.watch.watcher import Watcher
 
 LOOPBACK = "127.0.0.1"
@@ -80,9 +80,9 @@ def page(watcher: Watcher, pinned: str = "") -> str:
         )
 
 
-def _findings(estimates: list[Estimate]) -> list[list[tuple[Estimate, Finding]]]:
+def _findings(estimates: list[RunningEstimate]) -> list[list[tuple[RunningEstimate, Finding]]]:
     """Those of one code together, the largest first."""
-    found: dict[str, list[tuple[Estimate, Finding]]] = {}
+    found: dict[str, list[tuple[RunningEstimate, Finding]]] = {}
     for estimate in estimates:
         for finding in estimate.result.findings if estimate.result else ():
             found.setdefault(finding.code, []).append((estimate, finding))

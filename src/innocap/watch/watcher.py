@@ -12,7 +12,7 @@ from innocap.analysis.trials import Origin
 from innocap.errors import StoreError
 from innocap.store import Follower, Run, open_run, require_empty
 from innocap.store.journal import Entry
-from innocap.watch.estimate import Estimate
+from innocap.watch.estimate import RunningEstimate
 
 State = Literal["waiting", "measuring", "finished", "stopped", "died", "unreadable"]
 
@@ -61,7 +61,7 @@ class Watcher:
                 return False
             for index, estimate in self.estimates.items():
                 if estimate.outdated:
-                    self.estimates[index] = Estimate(estimate.point, run.header)
+                    self.estimates[index] = RunningEstimate(estimate.point, run.header)
             estimates = list(reversed(self.estimates.values()))
             origin = replace(self._origin, header=run.header, committed=run.committed)
         deadline, worked = time.monotonic() + TURN, False
@@ -95,7 +95,7 @@ class Watcher:
 
     def _begin(self, run: Run | None) -> None:
         self.run = run
-        self.estimates: dict[int, Estimate] = {}
+        self.estimates: dict[int, RunningEstimate] = {}
         """By point, of those that hold a trial. The one that moved last comes last."""
         self._origin = run and Origin.of(run, {})
         self._pace: deque[tuple[float, int]] = deque(maxlen=PACE_COMMITS)
@@ -127,6 +127,6 @@ class Watcher:
         trials = [entry for entry in commit if entry.get("record", {}).get("kind") == "trial"]
         for index in dict.fromkeys(entry["point"] for entry in trials):
             known = self.estimates.pop(index, None)
-            self.estimates[index] = known or Estimate(run.points[index], run.header)
+            self.estimates[index] = known or RunningEstimate(run.points[index], run.header)
         if trials and math.isfinite(began := trials[0]["record"].get("time", math.nan)):
             self._pace.append((began, len(trials)))

@@ -1,5 +1,6 @@
 // Fetch the page again and again, and replace only the parts that have changed.
 async function refresh() {
+  const cutOff = document.getElementById("cut-off");
   try {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(5000) });
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -8,9 +9,10 @@ async function refresh() {
       if (now.innerHTML !== part.innerHTML) part.replaceChildren(...now.childNodes);
     }
     document.title = fresh.title;
-    document.getElementById("cut-off").hidden = true;
+    cutOff.hidden = true;
   } catch {
-    document.getElementById("cut-off").hidden = false;
+    cutOff.textContent = "innocap watch does not answer, so this page is out of date.";
+    cutOff.hidden = false;
   }
   setTimeout(refresh, 500);
 }
