@@ -42,6 +42,9 @@ _limiting = Lock()
 _cores = ContextVar("cores", default=1)
 """The threads that BLAS was allowed before this caller held it to one."""
 
+# Once it has freed this much, glibc keeps the work arrays' pages and need not fetch them anew.
+np.empty(2**24, np.uint8)
+
 
 class Piece(NamedTuple):
     """Steps that are worked on together: several blocks, the last maybe short, or part of one."""
@@ -343,8 +346,6 @@ def spread(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:
         for job in some:
             work(job)
 
-    # Once it has freed this much, glibc keeps the work arrays' pages and need not fetch them anew.
-    np.empty(2**24, np.uint8)
     if len(jobs) < 2:
         do(jobs)
         return

@@ -140,11 +140,9 @@ class Split:
         m may exceed the trials taken of each input, or be infinite, only if these resolve every
         direction that so much averaging would bring out. Otherwise it is refused.
         """
-        if isinstance(m, bool) or not isinstance(m, Real) or not m >= 1 or m % 1 > 0:
-            raise InputError(f"m is {m!r}; give the whole number of trials to average, 1 or more")
+        m = averaged_count(m)
         if m == 1 or self.mean_of == math.inf:
             return self
-        m = float(m) if m < 1e300 else math.inf
         errors, taken = self._errors, self.trials // self.inputs
         shares = errors.shares.averaged(m)
         if not shares or (m * self.mean_of > taken and not self._foretells(shares)):
@@ -359,6 +357,13 @@ def _steps_needed(shares: Shares, share: ShareEstimate, steps: int) -> int | Non
     seen = shares.loads.max()
     load = seen / (1 - HIDDEN_LOAD * min(seen, 1))
     return int(float(f"{steps * load / AIMED_LOAD:.2g}"))
+
+
+def averaged_count(m: float) -> float:
+    """The number of trials to average, as a user gave it: whole, or infinite."""
+    if isinstance(m, bool) or not isinstance(m, Real) or not m >= 1 or m % 1 > 0:
+        raise InputError(f"m is {m!r}; give the whole number of trials to average, 1 or more")
+    return float(m) if m < 1e300 else math.inf
 
 
 def _require_repeats(contrasts: int) -> None:

@@ -105,9 +105,8 @@ def covariances(y: Samples) -> Array:
     total = covariance[1:].sum(axis=0)
     covariance[0] = 0
     for i, own in enumerate(covariance):
-        own[:] = (total - own) / (rows.shape[2] * (len(rows) - (i > 0))) - np.outer(
-            mean[i], mean[i]
-        )
+        steps = rows.shape[2] * (len(rows) - (i > 0))
+        own[:] = (total - own) / steps - np.outer(mean[i], mean[i])
     return covariance
 
 
@@ -162,12 +161,3 @@ def projections(grams: Iterable[tuple[Array, Array]], dtype: DTypeLike) -> tuple
             weights = linalg.solve_triangular(factor, c, "T", lower=True, check_finite=False)
         found.append(c[1:] / factor[0, 0])
     return np.array(found), weights
-
-
-def project(
-    block_gram: Callable[[int], Array], blocks: int, tasks: int, dtype: DTypeLike
-) -> tuple[Array, Array]:
-    """`projections`, from each block's sums of products of the columns (1, tasks, readout)."""
-    total = sum(map(block_gram, range(1, blocks)), block_gram(0))
-    rows = [(total - each)[: 1 + tasks] for each in (0 * total, *map(block_gram, range(blocks)))]
-    return projections(((own[:, : 1 + tasks], own[:, 1 + tasks :]) for own in rows), dtype)
