@@ -30,7 +30,7 @@ SUFFIXES = (".csv", ".json", ".nc", ".tex", ".md")
 
 def to_dict(summary: Summary) -> dict[str, Any]:
     paths, apart = _paths(summary.runs), settings_apart(summary.points)
-    points = [{"run": paths[p.origin], **_point(p), "settings": apart[p]} for p in summary.points]
+    points = [{"run": paths[p.origin], **_point(p), "label": apart[p]} for p in summary.points]
     verdicts = {name: best(summary.points, name).to_dict() for name in measures(summary.points)}
     described = [
         {

@@ -10,7 +10,7 @@ from innocap.report.tables import Estimate, Summary, Table, printable
 
 CAPACITY = re.compile(r"\bC_(ip?)\b")
 """The names that are set as symbols."""
-LATEX_ROWS, LATEX_COLUMNS = 36, 6
+LATEX_ROWS, LATEX_COLUMNS = 32, 6
 """What one float holds, labels included, so as to stay on a page."""
 
 _LATEX = {
@@ -57,8 +57,8 @@ def latex(summary: Summary) -> str:
             caption += r" Superscripts and subscripts reach the ends of 95\,\% intervals."
         lines += [
             r"\begin{table}[htbp]",
-            r"\centering\small\renewcommand{\arraystretch}{1.3}\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{caption}}}",
+            r"\centering\footnotesize\renewcommand{\arraystretch}{1.3}\setlength{\tabcolsep}{4pt}",
+            rf"\caption{{{caption}}}\smallskip",
             rf"\begin{{tabular}}{{{'r' * len(head)}}}",
             r"\hline",
             " & ".join(map(_latex_cell, head)) + r" \\",

@@ -37,7 +37,7 @@ from innocap.report.tables import Summary
 from innocap.theory import LinearModel, fit_sweep
 
 MOST_SERIES = 8
-UNLIKELY = 1e-3
+UNLIKELY = 0.01
 """A curve misses the data if chance would leave them so far from it less often than this."""
 
 
@@ -165,6 +165,7 @@ def _trace(axes: Axes, each: Series, name: str, colour: ColorType, label: str) -
             model = replace(models[0], floor=np.mean([m.floor for m in models], axis=0))
             x, curve = dense(x), getattr(model, name)(dense(x))
         else:
+            meaning = "closed form at each point"
             curve = np.array([point.theory_c_ip for point in each.points])
             curve = curve if name == "c_ip" else [split.rank for split in each.splits] - curve
     elif name in ("c_ip", "c_i") and _can_fit(each) and (fitted := _linear_fit(each)):
@@ -183,8 +184,9 @@ def _budget(each: Series, axes: Axes) -> None:
     ranks = [split.rank for split in each.splits]
     _trace(axes, each, "c_ip", BLUE, f"input capacity {C_IP}")
     _trace(axes, each, "c_i", ORANGE, f"innovation capacity {C_I}")
-    axes.plot(each.x, ranks, color=GREY, linewidth=1, drawstyle="steps-mid")
-    key(axes, "-", "rank, their sum", GREY, linewidth=1)
+    style = "_" if each.ticks else "-"
+    axes.plot(each.x, ranks, style, color=GREY, linewidth=1, markersize=16, drawstyle="steps-mid")
+    key(axes, style, "rank, their sum", GREY, linewidth=1, markersize=12)
     axes.set(ylabel="capacity", ylim=(-0.03 * max(ranks), 1.05 * max(ranks)))
     sweep_axis(axes, [each])
 
@@ -275,7 +277,9 @@ def _behind(shown: list[Series], verdict: Best, axes: Axes) -> None:
                 values, ends = [gap.value for gap in gaps], [gap.interval for gap in gaps]
                 markers(axes, part.x, values, ends, colour, mfc=face)
         if verdict.point in each.points:
-            axes.plot(each.x[each.points.index(verdict.point)], 0, "*", color=colour, ms=11)
+            axes.plot(
+                each.x[each.points.index(verdict.point)], 0, "*", color=colour, ms=11, zorder=4
+            )
     axes.axhline(0, color=GREY, linewidth=0.8, zorder=1)
     key(axes, "*", "the best", markersize=9)
     if tied:
@@ -339,6 +343,7 @@ def _map(
         every = -(-len(ticks) // 6)
         axis.set_ticks(range(0, len(ticks), every), _tick_labels(ticks[::every].tolist()))
         axis.set_label_text(_axis_name(name, first))
+    axes.tick_params(labelsize=7.5)
     axes.set_title(title)
 
 

@@ -182,15 +182,7 @@ class Summary:
         return bool(self.points) and all(p.diagnosis and not p.findings for p in self.points)
 
     def notes(self) -> list[str]:
-        """One that several points share is given once."""
-        places = defaultdict(list)
-        for point in self.points:
-            for note in dict.fromkeys(without_paths(point.notes)):
-                places[note].append(self.place(point))
-        return [
-            note if len(where) == len(self.points) else f"{note} (at {listed(where, '; ')})"
-            for note, where in places.items()
-        ]
+        return merged_notes([(self.place(point), point.notes) for point in self.points])
 
     def remarks(self) -> list[str]:
         """All that goes with the tables, as lines of text. An indented one continues the last."""
@@ -204,6 +196,18 @@ class Summary:
             lines.append(f"  remedy: {found[0][1].remedy}")
         lines += [f"note: {note}" for note in self.notes()]
         return [*lines, "No findings."] if self.clean else lines
+
+
+def merged_notes(points: Sequence[tuple[str, Iterable[str]]]) -> list[str]:
+    """From the place and the notes of each point. One that several share is given once."""
+    places = defaultdict(list)
+    for place, notes in points:
+        for note in dict.fromkeys(notes):
+            places[note].append(place)
+    return [
+        without_paths(note) + ("" if len(at) == len(points) else f" (at {listed(at, '; ')})")
+        for note, at in places.items()
+    ]
 
 
 def label_cells(label: sweep.Label) -> Cells:

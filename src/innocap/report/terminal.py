@@ -3,13 +3,14 @@
 import shutil
 import sys
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from rich.cells import cell_len
 
 from innocap.analysis.scores import Score
-from innocap.analysis.sweep import RUN
+from innocap.analysis.sweep import RUN, place
 from innocap.capacity.intervals import decimals
 from innocap.report.tables import (
     Cells,
@@ -18,6 +19,7 @@ from innocap.report.tables import (
     Table,
     headings,
     label_cells,
+    merged_notes,
     printable,
     score_tables,
 )
@@ -44,22 +46,24 @@ def text(tables: list[Table], remarks: Iterable[str]) -> str:
     width = max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else WIDTH
     if tables and tables[0].rows[1:] and not _fits(_grid(tables[0].rows), width):
         tables = _numbered(tables)
-    blocks = [_block(table, not place, width) for place, table in enumerate(tables)]
+    blocks = [_block(table, table is tables[0], width) for table in tables]
     blocks.append([line for remark in remarks for line in _wrapped(remark, width)])
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
 def scores_text(scores: Sequence[Score]) -> str:
     """What `innocap score` prints."""
-    points = {(score.run, score.point): score.coords for score in scores}
+    points = defaultdict(list)
+    for score in scores:
+        points[score.run, score.point].append(score)
     several_runs = len({run for run, _ in points}) > 1
-    rows = {}
-    for number, ((run, index), coords) in enumerate(points.items()):
-        label = {RUN: without_paths(run), **coords} if several_runs else coords
-        rows[run, index] = Row(number if several_runs else index, label_cells(label), {})
-    tables = score_tables([(rows[score.run, score.point], score) for score in scores])
-    notes = dict.fromkeys(f"note: {note}" for score in scores for note in score.notes)
-    return text(tables, notes)
+    rows, notes = [], []
+    for number, ((run, index), own) in enumerate(points.items()):
+        label = {RUN: without_paths(run), **own[0].coords} if several_runs else own[0].coords
+        row = Row(number if several_runs else index, label_cells(label), {})
+        rows += [(row, score) for score in own]
+        notes.append((place(label), [note for score in own for note in score.notes]))
+    return text(score_tables(rows), [f"note: {note}" for note in merged_notes(notes)])
 
 
 def _numbered(tables: list[Table]) -> list[Table]:
