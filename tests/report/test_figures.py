@@ -32,6 +32,12 @@ def test_with_no_circuit_a_fit_takes_the_place_of_theory(sweep):
     assert drawn(budget, "--")[0][-1] == pytest.approx([10, 0.302], abs=0.06)
 
 
+def test_a_sweep_of_single_trials_draws_the_task_total(sweep):
+    points = [replace(point, split=None, c_ip=None) for point in sweep.points]
+    total, _ = replace(sweep, points=points).plot("sweep").axes
+    assert drawn(total, "None")[0].tolist() == [[p.temperature, p.tasks.total] for p in points]
+
+
 def legend(axes):
     return [text.get_text() for text in axes.get_legend().get_texts()]
 
@@ -71,8 +77,9 @@ def test_averaging_draws_the_split_of_each_mean(sweep):
 def test_reused_axes_keep_nothing_of_the_last_point(scored):
     spare = {}
     for make in point_figures.FIGURES.values():
-        make(scored.points[0]).pieces(spare)
-        assert make(scored.points[2]).pieces(spare) == make(scored.points[2]).pieces({})
+        first = make(scored.points[0]).pieces(spare)
+        make(scored.points[2]).pieces(spare)
+        assert make(scored.points[0]).pieces(spare) == first
 
 
 def test_a_sweep_may_start_at_0_or_be_of_another_key(sweep):

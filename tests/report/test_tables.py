@@ -112,6 +112,16 @@ def test_a_label_is_what_tells_runs_apart(sweep, tmp_path, changes, labels):
     assert changes.keys() - {"notes"} <= set(xr.load_dataset(tmp_path / "both.nc").variables)
 
 
+def test_runs_are_labelled_by_where_a_knob_stood(sweep):
+    points = []
+    for point, volts in zip(sweep.points, [1.0, 2.0], strict=False):
+        knob = {"bounds": [0, 5], "safe": 0, "value": volts, "function": "dial.py:bias"}
+        header = point.origin.header
+        header = replace(header, bench=header.bench | {"knobs": {"bias": knob}})
+        points.append(replace(point, origin=replace(point.origin, header=header), coords={}))
+    assert list(sweeps.labels(points).values()) == [{"circuit.bias": 1}, {"circuit.bias": 2}]
+
+
 @pytest.mark.parametrize("suffix", [".csv", ".json", ".tex", ".md", ".nc", ".html"])
 def test_no_file_holds_an_absolute_path(sweep, tmp_path, suffix):
     secret = tmp_path / "secret" / "folder"

@@ -1,6 +1,7 @@
 """Points arranged by what was swept, and the fit along a sweep of the paper's figure 3."""
 
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -33,9 +34,11 @@ MOST_SETTINGS = 3
 """Runs that differ in more settings than this go by their names."""
 DEGREES = {1: "linear", 3: "cubic"}
 USED, LEFT_OUT = slice(0, None, 2), slice(1, None, 2)
-_SEEDS = {"seed", "simulation.seed"}
-_NO_SETTING = re.compile(r"notes|timeout|(sweep|limits|knobs)\..*|.*\.address|circuit\.text")
-"""Keys that say nothing of what was measured, or too much for a label."""
+_TEXT = "circuit.text"
+_LAST_RESORT = {"seed", "simulation.seed", _TEXT}
+"""Keys that label runs only if no others tell them apart."""
+_NO_SETTING = re.compile(r"notes|timeout|(sweep|limits|knobs)\..*|.*\.address")
+"""Keys that say nothing of what was measured."""
 _NAMES = {
     TEMPERATURE: ("T", ""),
     BETA: ("\N{GREEK SMALL LETTER BETA}", "V\N{SUPERSCRIPT MINUS}\N{SUPERSCRIPT TWO}"),
@@ -99,12 +102,16 @@ def _settings(run: Origin) -> Label:
     """By dotted key. A store of an earlier version is given the defaults of the keys it lacks."""
     if not (run.header.protocol and run.header.bench):
         return {}
-    protocol, bench = run.header.protocol, run.header.bench
+    flat = config.flatten(run.header.protocol | run.header.bench)
     with suppress(ValidationError):
-        protocol = Protocol.model_validate(protocol).model_dump(mode="json")
-        bench = Bench.model_validate(bench).model_dump(mode="json")
-    flat = config.flatten(without_paths(protocol | bench))
-    return {key: v for key, v in flat.items() if v != {} and not _NO_SETTING.fullmatch(key)}
+        protocol = Protocol.model_validate(run.header.protocol)
+        bench = Bench.model_validate(run.header.bench)
+        flat = config.flatten(protocol.model_dump(mode="json") | bench.model_dump(mode="json"))
+        flat |= bench.knob_values
+    if text := flat.get(_TEXT):
+        flat[_TEXT] = f"crc {zlib.crc32(text.encode(errors='replace')):08x}"
+    kept = {key: v for key, v in flat.items() if v != {} and not _NO_SETTING.fullmatch(key)}
+    return dict(without_paths(kept))
 
 
 def _single(value: object) -> Any:
@@ -124,10 +131,11 @@ def labels(points: Sequence[PointResult]) -> dict[PointResult, Label]:
         return apart
     swept = {key for point in points for key in point.coords}
     differing = {key for label in apart.values() for key in label} - swept
-    readable = len(differing) <= MOST_SETTINGS and all(run.kind == "measured" for run in runs)
+    few = len(differing - _LAST_RESORT) <= MOST_SETTINGS
+    readable = few and all(run.kind == "measured" for run in runs)
     if not readable:
         differing = set()
-    for keys in differing - _SEEDS, differing:
+    for keys in differing - _LAST_RESORT, differing:
         found = {p: {k: v for k, v in apart[p].items() if k in swept | keys} for p in points}
         owners = {(point.origin, str(label)) for point, label in found.items()}
         if readable and all(found.values()) and len(owners) == len(set(map(str, found.values()))):

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import StrMethodFormatter
 from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
@@ -18,7 +17,7 @@ from innocap.analysis.result import BREAKDOWNS, PointResult
 from innocap.analysis.sweep import DEGREES, LEFT_OUT, TEMPERATURE, USED, Holdout, Series
 from innocap.capacity.arrays import Array
 from innocap.config.units import brief
-from innocap.protocol import KNOB
+from innocap.report.axis import axis_name, dense, sweep_axis
 from innocap.report.canvas import (
     BLUE,
     C_I,
@@ -82,46 +81,8 @@ def covers(point: PointResult) -> bool:
     return interval is not None and theory is not None and interval[0] <= theory <= interval[1]
 
 
-def sweep_axis(axes: Axes, shown: list[Series]) -> None:
-    first, x = shown[0], np.concatenate([each.x for each in shown])
-    axes.set_xlabel(_axis_name(first.key, first.points[0]))
-    if first.ticks:
-        places = range(0, len(first.ticks), -(-len(first.ticks) // 6))
-        names = [plain(first.ticks[place], 48 // len(places)) for place in places]
-        axes.set_xticks(places, names)
-        axes.set_xlim(-0.5, len(first.ticks) - 0.5)
-    if first.ticks or not _spans_decades(x):
-        return
-    if x.min() > 0:
-        axes.set_xscale("log")
-    else:
-        axes.set_xscale("symlog", linthresh=x[x > 0].min(), linscale=0.5)
-        axes.set_xlim(-x[x > 0].min() / 2, x.max() * 1.5)
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axes.minorticks_off()
-
-
-def _axis_name(key: str, point: PointResult) -> str:
-    knobs = (point.origin.header.bench or {}).get("knobs", {})
-    if unit := knobs.get(key.removeprefix(KNOB), {}).get("unit"):
-        return plain(f"{sweeps.name_and_unit(key)[0]} ({unit})")
-    return "temperature T (dimensionless)" if key == TEMPERATURE else plain(sweeps.heading(key))
-
-
-def dense(x: Array) -> Array:
-    """Values from the least of x to the greatest, close enough for a smooth curve."""
-    if not _spans_decades(x):
-        return np.linspace(x.min(), x.max(), 80)
-    least = x[x > 0].min()
-    return np.concatenate([np.linspace(x.min(), least, 8), np.geomspace(least, x.max(), 80)])
-
-
-def _spans_decades(x: Array) -> bool:
-    return bool(x.min() >= 0 and x.max() > 20 * x[x > 0].min(initial=np.inf))
-
-
 def _has_theory(each: Series) -> bool:
-    return all(point.theory_c_ip is not None for point in each.points)
+    return all(point.split and point.theory_c_ip is not None for point in each.points)
 
 
 def _can_fit(each: Series) -> bool:
@@ -342,7 +303,7 @@ def _map(
     for axis, ticks, name in zip([axes.yaxis, axes.xaxis], [ys, xs], swept, strict=True):
         every = -(-len(ticks) // 6)
         axis.set_ticks(range(0, len(ticks), every), _tick_labels(ticks[::every].tolist()))
-        axis.set_label_text(_axis_name(name, first))
+        axis.set_label_text(axis_name(name, first))
     axes.tick_params(labelsize=7.5)
     axes.set_title(title)
 

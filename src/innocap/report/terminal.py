@@ -1,4 +1,4 @@
-"""Results as text for a terminal. No line is wider than it, and no digit is ever cut."""
+"""Results as text for a terminal, with no line wider than it."""
 
 import shutil
 import sys
