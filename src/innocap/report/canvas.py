@@ -178,11 +178,15 @@ def _legend(axes: Axes, width: float) -> float:
 
 
 def _shrunk(svg: str) -> str:
-    """Without the names, the spaces and the digits of coordinates that no screen can show."""
+    """With each style given once, and no names, spaces or digits that a screen cannot show."""
     svg = re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
     svg = re.sub(r' [dxy]="[^"]*"', lambda found: re.sub(r"(\.\d\d)\d+", r"\1", found[0]), svg)
     svg = re.sub(r"'DejaVu Sans',[^;\"]*", "'DejaVu Sans', Verdana, sans-serif", svg)
-    return re.sub(r"\s*\n\s*", " ", svg)
+    styles = dict.fromkeys(re.findall(r' style="([^"]*)"(?=[^<>]*>)', svg))
+    for number, style in enumerate(styles):
+        svg = svg.replace(f' style="{style}"', f' class="s{number}"')
+    sheet = "".join(f".s{number}{{{style}}}" for number, style in enumerate(styles))
+    return re.sub(r"\s*\n\s*", " ", svg.replace("</style>", f"{sheet}</style>", 1))
 
 
 def plain(text: str, most: int = 48) -> str:
