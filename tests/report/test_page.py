@@ -12,6 +12,7 @@ from innocap.capacity.intervals import quote
 from innocap.cli import app
 from innocap.errors import InputError
 from innocap.report.methods import methods
+from innocap.store import Resumption
 from tests.report.browser import dom_of
 from tests.report.conftest import HOSTILE, words
 
@@ -68,7 +69,9 @@ def test_the_methods_give_the_mask_the_order_and_the_stopping_rule(sweep):
     text = methods(replace(run, header=replace(run.header, protocol=protocol)), sweep.points)
     for fact in ["mask (1, -0.5)", "interleaved", "were paired", "narma10 was within ±0.01"]:
         assert fact in text
-    assert "or until 600 s of bench time were spent." in text
+    assert "or until 600 s of bench time were spent." in text and "widest" not in text
+    extended = replace(run, resumptions=[Resumption(0, 12, {}, {"protocol's inputs": 2}, {})])
+    assert "beforehand" not in methods(extended, sweep.points)
 
 
 def test_a_large_sweep_says_which_points_have_their_detail(sweep, tmp_path, monkeypatch):

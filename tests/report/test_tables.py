@@ -16,7 +16,7 @@ import innocap
 from innocap.analysis import sweep as sweeps
 from innocap.cli import app
 from innocap.report import terminal
-from innocap.report.tables import Estimate, Row, Table
+from innocap.report.tables import Estimate, ResultTable, Row
 from tests.report.conftest import words
 
 MARKUP = "*a* _b_ [c](d) <i>|`e` \\input{f} & 5% $g^2$ ~#\u00e9\u901a"
@@ -55,7 +55,7 @@ ESTIMATES = st.builds(
     st.lists(st.dictionaries(NAMES, ESTIMATES, min_size=1, max_size=9), min_size=1, max_size=3),
 )
 def test_no_table_is_wider_than_80_columns_or_loses_a_value(label, cells):
-    table = Table("Title", [Row(number, label, each) for number, each in enumerate(cells)])
+    table = ResultTable("Title", [Row(number, label, each) for number, each in enumerate(cells)])
     text = terminal.text([table], ["a long remark " * 20])
     assert max(map(len, text.splitlines())) <= 80
     shown = [(float(n), len(n.partition(".")[2])) for n in re.findall(r"-?\d+\.\d+", text)]

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -150,6 +151,15 @@ def run_names(runs: Iterable[Origin]) -> dict[Origin, str]:
     while len({each[-depth:] for each in parts.values()}) < distinct:
         depth += 1
     return {run: "/".join(each[-depth:]) for run, each in parts.items()}
+
+
+def run_paths(runs: Iterable[Origin]) -> dict[Origin, str]:
+    """Each run's path from the working folder. One that lies elsewhere goes by its name."""
+    here = Path.cwd()
+    return {
+        run: str(run.path.relative_to(here)) if run.path and here in run.path.parents else name
+        for run, name in run_names(runs).items()
+    }
 
 
 def varied(every: Iterable[Label]) -> list[str]:

@@ -3,7 +3,7 @@
 import csv
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from innocap import disk
 from innocap.analysis.best import best, measures
 from innocap.analysis.result import BREAKDOWNS, FIELDS, PointResult
-from innocap.analysis.sweep import run_names, settings_apart
-from innocap.analysis.trials import Origin
+from innocap.analysis.sweep import run_paths, settings_apart
 from innocap.capacity.tasks import TaskCapacities, spell_tasks
 from innocap.errors import InputError, option
 from innocap.report import markup
@@ -29,7 +28,7 @@ SUFFIXES = (".csv", ".json", ".nc", ".tex", ".md")
 
 
 def to_dict(summary: Summary) -> dict[str, Any]:
-    paths, apart = _paths(summary.runs), settings_apart(summary.points)
+    paths, apart = run_paths(summary.runs), settings_apart(summary.points)
     points = [{"run": paths[p.origin], **_point(p), "label": apart[p]} for p in summary.points]
     verdicts = {name: best(summary.points, name).to_dict() for name in measures(summary.points)}
     described = [
@@ -44,18 +43,9 @@ def to_dict(summary: Summary) -> dict[str, Any]:
     return dict(_plain({"points": points, "runs": described, "best": verdicts}))
 
 
-def _paths(runs: Iterable[Origin]) -> dict[Origin, str]:
-    """Each run's path from the working folder. One that lies elsewhere goes by its name."""
-    here = Path.cwd()
-    return {
-        run: str(run.path.relative_to(here)) if run.path and here in run.path.parents else name
-        for run, name in run_names(runs).items()
-    }
-
-
 def to_rows(points: Sequence[PointResult]) -> list[dict[str, Any]]:
     """A flat row for each point. Columns that no point fills are left out."""
-    paths, apart = _paths(point.origin for point in points), settings_apart(points)
+    paths, apart = run_paths(point.origin for point in points), settings_apart(points)
     # Swept inputs and trials are given as they were asked for.
     rows = [{"run": paths[p.origin], **apart[p], **_row(p), **p.coords} for p in points]
     text = ["findings", "notes"]

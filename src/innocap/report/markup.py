@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from innocap.capacity.intervals import decimals
-from innocap.report.tables import Estimate, Summary, Table, printable
+from innocap.report.tables import Estimate, ResultTable, Summary, printable
 
 CAPACITY = re.compile(r"\bC_(ip?)\b")
 """The names that are set as symbols."""
@@ -72,7 +72,7 @@ def latex(summary: Summary) -> str:
     return "\n".join(lines)
 
 
-def _lines(table: Table) -> list[list[str | Estimate]]:
+def _lines(table: ResultTable) -> list[list[str | Estimate]]:
     """The headings, and then each row."""
     labels, headings = table.label_headings, table.headings
     rows = [
@@ -82,7 +82,7 @@ def _lines(table: Table) -> list[list[str | Estimate]]:
     return [[*labels, *headings], *rows]
 
 
-def _parts(table: Table) -> Iterator[Table]:
+def _parts(table: ResultTable) -> Iterator[ResultTable]:
     headings = table.headings
     parts = -(-len(headings) // max(LATEX_COLUMNS - len(table.label_headings), 3))
     step = -(-len(headings) // parts)
@@ -91,7 +91,7 @@ def _parts(table: Table) -> Iterator[Table]:
         rows = [replace(r, cells={h: r.cells.get(h, "") for h in kept}) for r in table.rows]
         for top in range(0, len(rows), LATEX_ROWS):
             title = f"{table.title}, continued" if left or top else table.title
-            yield Table(title, rows[top : top + LATEX_ROWS])
+            yield ResultTable(title, rows[top : top + LATEX_ROWS])
 
 
 def _latex_cell(cell: str | Estimate) -> str:

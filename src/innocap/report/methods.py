@@ -28,7 +28,7 @@ def methods(run: Origin, points: list[PointResult]) -> str:
     if run.kind == "measured":
         protocol = Protocol.model_validate(run.header.protocol)
         sentences += _acquisition(points, protocol, Bench.model_validate(run.header.bench))
-        sentences += _order(points, protocol)
+        sentences += _order(run, points, protocol)
     sentences += _estimation(points)
     if run.selection:
         sentences.append(f"The analysis was restricted or re-read with {spelt(run.selection)}.")
@@ -115,7 +115,7 @@ def _circuit(bench: Bench, protocol: Protocol) -> str:
     return circuit + (f" ({listed(parts)})" if parts else "") + ("," if file else "")
 
 
-def _order(points: list[PointResult], protocol: Protocol) -> Iterable[str]:
+def _order(run: Origin, points: list[PointResult], protocol: Protocol) -> Iterable[str]:
     """In which order the trials were taken, and when the run stopped."""
     several, stop = len(protocol.grid()) > 1, protocol.stop
     if not several:
@@ -130,15 +130,20 @@ def _order(points: list[PointResult], protocol: Protocol) -> Iterable[str]:
     elif several and not protocol.drive.file:
         yield "The points were not paired: each had its own symbols and injected noise."
     widths = [width for point in points if (width := protocol.at(point.coords).stop.half_width)]
-    if not (widths or stop.time):
+    changed = [key for sitting in run.resumptions for key in sitting.changes]
+    if any(key.startswith(("protocol's inputs", "protocol's stop.")) for key in changed):
+        yield "The run was resumed with more inputs or another stopping rule, and kept its trials."
+    elif not (widths or stop.time):
         yield "The number of inputs was fixed beforehand."
+    if not (widths or stop.time):
         return
     ends = [
         widths and f"the 95 % interval of {stop.aim} was within \N{PLUS-MINUS SIGN}{_span(widths)}",
         stop.time and f"{stop.time:,.10g} s of bench time were spent",
         stop.max_inputs < MOST_TRIALS and f"there were {stop.max_inputs:,} of them",
     ]
-    where = f" where the interval of {stop.aim} was widest," if several and stop.time else ""
+    uneven = several and stop.time and not protocol.paired
+    where = f" where the interval of {stop.aim} was widest," if uneven else ""
     yield f"Inputs were added{where} until {', or until '.join(end for end in ends if end)}."
 
 

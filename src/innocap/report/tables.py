@@ -59,7 +59,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     title: str
     rows: list[Row]
     note: str = ""
@@ -107,14 +107,16 @@ class Summary:
         """Such as "amplitude = 0.1 V, T = 2"."""
         return sweep.place(self.labels[point]) or f"point {self.numbers[point]}"
 
-    def tables(self, points: Sequence[PointResult] | None = None) -> list[Table]:
+    def tables(self, points: Sequence[PointResult] | None = None) -> list[ResultTable]:
         """The answer first, for all the points or for some."""
         points = self.points if points is None else points
         rows = {p: Row(self.numbers[p], label_cells(self.labels[p]), {}) for p in points}
 
-        def table(title: str, cells: Iterable[Cells], note: str = "") -> Table:
+        def table(title: str, cells: Iterable[Cells], note: str = "") -> ResultTable:
             pairs = zip(points, cells, strict=True)
-            return Table(title, [replace(rows[p], cells=each) for p, each in pairs if each], note)
+            return ResultTable(
+                title, [replace(rows[p], cells=each) for p, each in pairs if each], note
+            )
 
         title = "Capacity split" if any(point.split for point in points) else "Input capacity"
         tables = [
@@ -214,7 +216,7 @@ def label_cells(label: sweep.Label) -> Cells:
     return {sweep.heading(key): brief(value) for key, value in label.items()}
 
 
-def score_tables(scores: Sequence[tuple[Row, Score]]) -> list[Table]:
+def score_tables(scores: Sequence[tuple[Row, Score]]) -> list[ResultTable]:
     """Each score comes with the empty row of its point."""
     if not scores:
         return []
@@ -237,7 +239,7 @@ def score_tables(scores: Sequence[tuple[Row, Score]]) -> list[Table]:
             }
             if ESTIMATES[fields[0]] in cells:
                 rows.append(replace(row, cells={"task": score.task, **cells}))
-        tables.append(Table(title + averaged, rows, notes.get(title, "")))
+        tables.append(ResultTable(title + averaged, rows, notes.get(title, "")))
     return [table for table in tables if table.rows]
 
 

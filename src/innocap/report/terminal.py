@@ -15,8 +15,8 @@ from innocap.capacity.intervals import decimals
 from innocap.report.tables import (
     Cells,
     Estimate,
+    ResultTable,
     Row,
-    Table,
     headings,
     label_cells,
     merged_notes,
@@ -41,7 +41,7 @@ _SPELT = str.maketrans(
 """The toolkit's own symbols, which a pipe on Windows cannot carry."""
 
 
-def text(tables: list[Table], remarks: Iterable[str]) -> str:
+def text(tables: list[ResultTable], remarks: Iterable[str]) -> str:
     """The tables, of which the first is the answer, and then the remarks."""
     width = max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else WIDTH
     if tables and tables[0].rows[1:] and not _fits(_grid(tables[0].rows), width):
@@ -66,18 +66,18 @@ def scores_text(scores: Sequence[Score]) -> str:
     return text(score_tables(rows), [f"note: {note}" for note in merged_notes(notes)])
 
 
-def _numbered(tables: list[Table]) -> list[Table]:
+def _numbered(tables: list[ResultTable]) -> list[ResultTable]:
     """Labels that crowd out the answer stand once, in a table of their own."""
     rows = {row.number: Row(row.number, {}, row.label) for table in tables for row in table.rows}
     if not any(row.cells for row in rows.values()):
         return tables
     return [
         replace(table, rows=[replace(row, label={"point": str(row.number)}) for row in table.rows])
-        for table in [tables[0], Table("Points", list(rows.values())), *tables[1:]]
+        for table in [tables[0], ResultTable("Points", list(rows.values())), *tables[1:]]
     ]
 
 
-def _block(table: Table, first: bool, width: int) -> list[str]:
+def _block(table: ResultTable, first: bool, width: int) -> list[str]:
     """A table in the first of its layouts that fits."""
     title, rows = f"{table.title}, with 95 % intervals" if first else table.title, table.rows
     if len(rows) > 1 and all(row.cells == rows[0].cells for row in rows) and not first:
