@@ -105,6 +105,12 @@ def test_the_budget_that_a_refusal_names_is_enough(take, played, tmp_path):
     assert inputs_of(take(SWEEP | {"stop.time": forecast_of(SWEEP).seconds})) == [2, 2]
 
 
+def test_every_pilot_counts_against_the_budget(take, played):
+    run = take({"stop.time": 2, "circuit.resistance": 1e6})  # Too faint for the first range.
+    assert len(run.points[0].rows("pilot")) > 1
+    assert 2 >= sum(played) == pytest.approx(run.spent)
+
+
 def test_real_time_is_kept_on_instruments_that_are_slower_than_they_say(take, wall):
     run = take(SWEEP | {"stop.time": 12, "simulation.real_time": True})
     assert 10 < wall.now == pytest.approx(run.spent)

@@ -57,8 +57,10 @@ class Clock:
         self._began = began if real else None
         self.before = self._earlier(plans, run, real) if run else 0.0
         """Seconds of the earlier sittings."""
-        self.needs_pilot = not self._bench.digitiser.range and not (run and run.committed)
-        self._counted = self._first.setup + (self._pilot(plans) if self.needs_pilot else 0.0)
+        needs_pilot = not self._bench.digitiser.range and not (run and run.committed)
+        self.pilot = self._pilot(plans) if needs_pilot else 0.0
+        """Seconds of one pilot trial, if the ranges are still to be found."""
+        self._counted = self._first.setup + self.pilot
 
     @property
     def spent(self) -> float:
@@ -99,6 +101,10 @@ class Clock:
         playing = self.playing(plan, played + more) - self.playing(plan, played)
         seconds = playing + self._turn(self.at, plan) + self._turn(plan, None)
         return self.margin * seconds <= self.left + 1e-9 * self.spent  # But for rounding.
+
+    def count_pilot(self) -> None:
+        """Count another pilot trial than the first, which is counted from the start."""
+        self._counted += self.pilot
 
     def turn_to(self, plan: Plan | None) -> None:
         self._counted += self._turn(self.at, plan)

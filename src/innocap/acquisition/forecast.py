@@ -79,7 +79,7 @@ def forecast(schedule: Schedule, worst: list[WorstCase]) -> Forecast:
     return Forecast(
         points=len(plans),
         trials=schedule.trials_to_come,
-        uploads=clock.needs_pilot + sum(uploads),
+        uploads=bool(clock.pilot) + sum(uploads),
         seconds=opening + clock.seconds(jobs),
         most_seconds=opening + clock.seconds(schedule.jobs(schedule.utmost)),
         decided_by="stop.half_width" if stop.half_width else "stop.time" if stop.time else "",

@@ -153,8 +153,11 @@ class Loop:
         alike = [other for other in self._plans if other.knobs == plan.knobs]
         strongest = max(alike, key=lambda other: other.peaks.total)
         player, recorder = self._player(strongest), self._recorder(strongest)
+        played = itertools.count()
 
         def pilot() -> Trace:
+            if next(played):
+                self._clock.count_pilot()
             trace = player.once(strongest.body(Record("pilot")), recorder.log_pilot)
             recorder.log_pilot(trace)
             return trace

@@ -161,7 +161,7 @@ def measure_gains(
 
 def _phases(count: int) -> Array:
     """Random, and the same every time."""
-    return np.exp(2j * np.pi * np.random.default_rng(0).random(count))
+    return np.asarray(np.exp(2j * np.pi * np.random.default_rng(0).random(count)))
 
 
 def _silence(player: Player) -> Trace:

@@ -164,9 +164,10 @@ class Schedule:
         least = clock.budget_for(clock.seconds(jobs))
         if jobs and self._stop.time and least > self._stop.time:
             before = f", with the {duration(clock.before)} already spent" if clock.before else ""
+            enough = math.ceil(least + 2 * clock.pilot)  # A first pilot may clip.
             raise InputError(
                 f"stop.time is {duration(self._stop.time)}, and the inputs that the protocol asks "
-                f"for take {duration(least)}{before}; set stop.time to {math.ceil(least)} s or "
+                f"for take {duration(least)}{before}; set stop.time to {enough} s or "
                 "more, or take fewer points, inputs, trials or symbols"
             )
 
