@@ -113,7 +113,7 @@ class Pair:
         for name in self.a.truth().keys() & found[0].differences.keys():
             truth = self.b.truth()[name] - self.a.truth()[name]
             own = [each.differences[name] for each in found]
-            value, low, high = np.array([(each.value, *each.interval) for each in own]).T
+            low, high = np.array([each.interval for each in own]).T
             covered = np.mean((low <= truth) & (truth <= high))
             figures[name] = covered, np.median(high - low) / 2
         return figures, np.mean([each.paired for each in found])

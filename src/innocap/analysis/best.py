@@ -71,7 +71,7 @@ def measures(points: Sequence[PointResult]) -> dict[str, str]:
 
 def best(points: Sequence[PointResult], measure: str = "c_ip") -> Best:
     """Among equal points, any is ruled out in at most 5 % of measurements."""
-    known = {p: own[measure] for p in points if measure in (own := quantities(p))}
+    known = {p: own for p in points if (own := quantities(p).get(str(measure)))}
     if len(known) < 2:
         raise InputError(_why_not(points, measure))
     sign = 1 if measure in next(iter(known)).scores else -1

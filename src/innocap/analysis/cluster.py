@@ -11,7 +11,7 @@ from innocap import errors
 from innocap.analysis.result import PointResult
 from innocap.analysis.tally import Tally, chunks, tally_chunk
 from innocap.analysis.trials import Trials
-from innocap.errors import InputError, StoreError, option
+from innocap.errors import InputError, StoreError, needing_extra, option
 
 Finish = Callable[[Trials, Tally], PointResult]
 
@@ -23,12 +23,8 @@ def run_on_cluster(
     address: str, points: list[Trials], finish: Finish, progress: Callable[[float], object]
 ) -> list[PointResult]:
     """Every task only reads the store, so the scheduler can repeat those of a lost worker."""
-    try:
+    with needing_extra("cluster", option("scheduler")):
         import distributed
-    except ImportError:
-        raise InputError(
-            f'{option("scheduler")} needs Dask; in the innocap folder, pip install ".[cluster]"'
-        ) from None
     dask: Any = distributed
     try:
         # A client that fails on the address's form hangs when it is collected.

@@ -7,7 +7,7 @@ from typing import Any
 from innocap.analysis.measures import DEGREE, heading, quantities
 from innocap.analysis.result import ALWAYS_SHOWN, PointResult
 from innocap.analysis.sweep import labels
-from innocap.capacity.difference import Difference, difference
+from innocap.capacity.difference import ROUNDING, Difference, difference
 from innocap.capacity.intervals import Interval, decimals
 from innocap.capacity.pairing import Pairing
 from innocap.capacity.tasks.request import Tasks, spell_tasks
@@ -68,14 +68,20 @@ class Comparison:
     def notes(self) -> list[str]:
         """What to know before the differences are believed."""
         notes = []
+        if self.a.rank != self.b.rank:
+            notes.append(f"the rank is {self.a.rank} at a and {self.b.rank} at b")
+        if bool(self.a.tasks) != bool(self.b.tasks):
+            notes.append(f"no degrees are compared: {'b' if self.a.tasks else 'a'} has no tasks")
         for name, point in ("a", self.a), ("b", self.b):
             notes += [f"{name} has [{found.code}] {found.message}" for found in point.findings]
-            if self.tasks and point.tasks and point.tasks.tasks != self.tasks:
+            if self.tasks and point.tasks:
                 beyond = point.tasks.total - quantities(point, self.tasks)["task_total"].value
-                notes.append(
-                    f"{name} was analysed with more tasks, which hold {beyond:.2g}; analyse both "
-                    f"with the same {option('tasks')} to count these, and to pair the rest fully"
-                )
+                low, high = self.differences["task_total"].interval
+                if beyond > max((high - low) / 2, ROUNDING):
+                    notes.append(
+                        f"{name} was analysed with further tasks, whose capacity of {beyond:.2g} "
+                        f"is left out; to count it, give {option('tasks')} that reach as far"
+                    )
         return notes
 
     def to_dict(self) -> dict[str, Any]:

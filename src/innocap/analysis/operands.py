@@ -1,5 +1,7 @@
 """From what a user gives to `compare` to the results of two points."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -23,17 +25,26 @@ def compare_sources(
     """As `innocap.compare`, but results are given as the list of their points."""
     if (u is not None and not (_is_array(a) or _is_array(b))) or not (u_b is None or _is_array(b)):
         raise InputError("u and u_b go with arrays; a run holds its own input, so leave them out")
-    points = [_opened("a", a, u, wanted), _opened("b", b, u if u_b is None else u_b, wanted)]
-    unread = [point for point in points if isinstance(point, Trials)]
-    for trials in unread:
-        require_input(trials, wanted)
-    read = iter(analyze_alike(unread, replace(wanted, noise=False), None, progress))
-    first, second = (next(read) if isinstance(point, Trials) else point for point in points)
-    for result in first, second:
-        require_results([result], wanted)
-    if wanted.tasks is True:
-        return compared(first, second)
-    return compared(first, second, wanted.tasks or {})
+    with _named("a"):
+        first = _opened(a, u, wanted)
+    with _named("b" if u is None or u_b is not None else "b (u_b gives it an input of its own)"):
+        second = _opened(b, u if u_b is None else u_b, wanted)
+    unread = [point for point in (first, second) if isinstance(point, Trials)]
+    wanted = replace(wanted, noise=False)
+    read = iter(analyze_alike(unread, wanted, lambda _, every: every, None, progress))
+    results = [next(read) if isinstance(point, Trials) else point for point in (first, second)]
+    for name, result in zip("ab", results, strict=True):
+        with _named(name):
+            require_results([result], wanted)
+    return compared(results[0], results[1], None if wanted.tasks is True else wanted.tasks or {})
+
+
+@contextmanager
+def _named(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def _is_array(source: object) -> bool:
@@ -45,31 +56,30 @@ def _results(source: object) -> list[PointResult]:
     return [item for item in items if isinstance(item, PointResult)]
 
 
-def _opened(name: str, source: Any, u: ArrayLike | None, wanted: Wanted) -> PointResult | Trials:
+def _opened(source: Any, u: ArrayLike | None, wanted: Wanted) -> PointResult | Trials:
     """A result that holds all that is wanted, or else the trials to get one from."""
     if isinstance(source, Split | TaskCapacities):
         raise InputError(
-            f"{name} is a {type(source).__name__}, which cannot show what it shares with another; "
-            "give the arrays, or a point of innocap.analyze"
+            f"a {type(source).__name__} cannot show what it shares with another; give the arrays, "
+            "or a point of innocap.analyze"
         )
     points: list[Any] = _results(source)
     if not points:
-        try:
-            runs = open_trials(source, u if _is_array(source) else None, Selection())
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
+        runs = open_trials(source, u if _is_array(source) else None, Selection())
         points = [trials for own in runs.values() for trials in own]
     if not points:
-        raise InputError(f"{name} holds no trial yet; compare it once it does")
+        raise InputError("it holds no trial yet; compare it once it does")
     if len(points) > 1:
         raise InputError(
-            f"{name} holds {len(points):,} points; choose one, as in results.points[0] or "
+            f"it holds {len(points):,} points; choose one, as in results.points[0] or "
             "open_run(path).points[0]"
         )
-    point: PointResult | Trials = points[0]
-    if isinstance(point, PointResult) and not _holds(point, wanted):
-        return _reopened(name, point)
-    return point
+    (point,) = points
+    if isinstance(point, PointResult) and _holds(point, wanted):
+        return point
+    trials: Trials = _reopened(point) if isinstance(point, PointResult) else point
+    require_input(trials, wanted)
+    return trials
 
 
 def _holds(point: PointResult, wanted: Wanted) -> bool:
@@ -79,12 +89,12 @@ def _holds(point: PointResult, wanted: Wanted) -> bool:
     return reached and point.scores.keys() >= set(wanted.scores)
 
 
-def _reopened(name: str, point: PointResult) -> Trials:
+def _reopened(point: PointResult) -> Trials:
     """The trials of a result, as they were selected for it."""
     path = point.origin.path
     if not (path and path.exists()):
         raise InputError(
-            f"{name} was analysed without these tasks or scores, and its trials are not at hand; "
+            "it was analysed without these tasks or scores, and its trials are not at hand; "
             f"analyse it with the same {option('tasks')} and {option('scores')}"
         )
     stored = Trials.from_store(point.origin, open_run(path).points[point.index])

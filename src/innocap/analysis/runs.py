@@ -1,6 +1,6 @@
 """The analysis of many points, in this process or on a cluster."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,8 +9,13 @@ from innocap.analysis.point import Report, Wanted, analyze_point, finish, no_inp
 from innocap.analysis.result import PointResult
 from innocap.analysis.scores.targets import task_names
 from innocap.analysis.trials import Origin, Trials
+from innocap.capacity.tasks.blocks import FEWEST_STEPS
+from innocap.capacity.tasks.regression import unreported
 from innocap.capacity.tasks.request import Tasks, checked, require_feasible
 from innocap.errors import InputError, StoreError
+
+FIRST_PASS = 0.8
+"""Of the progress, when some points may be scored twice."""
 
 
 def wanted_of(
@@ -35,9 +40,10 @@ def analyze_runs(
     for own in filter(None, runs.values()):
         require_input(own[0], wanted)
     points = [trials for own in runs.values() for trials in own]
-    paired = any((run.header.protocol or {}).get("paired") for run in runs)
-    analyze = analyze_alike if paired and len(points) > 1 else _analyze_each
-    results = analyze(points, wanted, scheduler, progress)
+    if any(own[0].setting("paired") for own in filter(None, runs.values())):
+        results = analyze_alike(points, wanted, same_reach, scheduler, progress)
+    else:
+        results = _analyze_each(points, wanted, scheduler, progress)
     for run in runs:
         done = [result for result in results if result.origin is run]
         if done and run.committed >= run.header.planned:
@@ -58,15 +64,32 @@ def require_results(points: list[PointResult], wanted: Wanted) -> None:
 
 
 def analyze_alike(
-    points: list[Trials], wanted: Wanted, scheduler: str | None, progress: Report
+    points: list[Trials],
+    wanted: Wanted,
+    widen: Callable[[Tasks, Tasks], Tasks],
+    scheduler: str | None,
+    progress: Report,
 ) -> list[PointResult]:
-    """On one list of tasks. Only then are all scored on the same steps, as pairing needs."""
-    if wanted.tasks is not True or not all(trials.symbols for trials in points):
-        return _analyze_each(points, wanted, scheduler, progress)
-    only_tasks = Wanted(findings=False, noise=False)
-    first = _analyze_each(points, only_tasks, scheduler, lambda done: progress(done / 2))
-    wanted = replace(wanted, tasks=_widest(first) or True)
-    return _analyze_each(points, wanted, scheduler, lambda done: progress((1 + done) / 2))
+    """With tasks that were picked from the data made alike, and scored again where they change.
+
+    `widen` gives a point's new list, from its own and from all that were picked for any point.
+    """
+    results = _analyze_each(points, wanted, scheduler, lambda done: progress(FIRST_PASS * done))
+    picked = {place: result.tasks.tasks for place, result in enumerate(results) if result.tasks}
+    if wanted.tasks is True and picked:
+        every = _every_task(results)
+        for place, own in picked.items():
+            if (tasks := widen(own, every)) != own:
+                again = replace(wanted, tasks=tasks)
+                (results[place],) = _analyze_each([points[place]], again, scheduler, unreported)
+            progress(FIRST_PASS + (1 - FIRST_PASS) * (place + 1) / len(points))
+    return results
+
+
+def same_reach(own: Tasks, every: Tasks) -> Tasks:
+    """With the longest delay of all, so that every point is scored on the same steps."""
+    longest = max(every.values())
+    return own if max(own.values()) >= longest else own | {1: longest}
 
 
 def require_input(trials: Trials, wanted: Wanted) -> None:
@@ -97,15 +120,15 @@ def _analyze_each(
     return results
 
 
-def _widest(points: list[PointResult]) -> Tasks | None:
-    """Every task that was picked for any point, as far as all of them have room for it."""
+def _every_task(points: list[PointResult]) -> Tasks:
+    """All that were picked for any point, as far as every point has room for them."""
     picked = [point.tasks for point in points if point.tasks]
-    if len(picked) < len(points):
-        return None
-    # An input that is dependent in time can carry far fewer tasks.
-    lists = [each.tasks for each in [each for each in picked if not each.independent] or picked]
-    shortest = min(points, key=lambda point: point.sampling.steps)
-    assert shortest.tasks
-    room = max(shortest.sampling.steps // 3 - 32, *shortest.tasks.tasks.values())
-    degrees = sorted({degree for each in lists for degree in each})
-    return {g: min(max(each.get(g, 0) for each in lists), room) for g in degrees}
+    # An input that is dependent in time can carry far fewer.
+    lists = [own.tasks for own in [own for own in picked if not own.independent] or picked]
+    room = min(
+        max(point.sampling.steps // 3 - FEWEST_STEPS, *point.tasks.tasks.values())
+        for point in points
+        if point.tasks
+    )
+    degrees = sorted({degree for own in lists for degree in own})
+    return {g: min(max(own.get(g, 0) for own in lists), room) for g in degrees}

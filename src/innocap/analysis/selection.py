@@ -66,7 +66,7 @@ class Selection(Section):
 def open_trials(
     source: Any, u: ArrayLike | None, selection: Selection
 ) -> dict[Origin, list[Trials]]:
-    """The points that hold a trial, by run: from a run, a point of one, a list of them, or arrays."""
+    """The points that hold a trial, by run: from runs, points of runs, or arrays."""
     asked = selection.model_dump(exclude_defaults=True)
     items = source if isinstance(source, list | tuple) else [source]
     if not any(isinstance(item, Stored) for item in items):
