@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from innocap_sim.scpi.instrument import Reply, command
-from innocap_sim.scpi.scope import CHANNELS, Record, Scope, Sweep, step_down
+from innocap_sim.scpi.scope import CHANNELS, Scope, Shot, Sweep, step_down
 from innocap_sim.scpi.syntax import Rejected, Setting, block, choice, flag, number, to_number
 
 _FORM = "{:+.8E}"
@@ -82,7 +82,7 @@ class InfiniiVision(Scope):
         self._was_armed = False
         super().single()
 
-    def _stride(self, record: Record) -> int:
+    def _stride(self, record: Shot) -> int:
         """Fewer points thin the record; they never shorten it."""
         raw = self.stopped and self.get("mode") != "NORM"
         most = self.get("points") if raw else min(self.get("points"), _SCREEN_POINTS)

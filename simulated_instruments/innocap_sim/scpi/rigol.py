@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from innocap_sim.scpi.instrument import Reply, command
-from innocap_sim.scpi.scope import CHANNELS, Record, Scope, Sweep, step_down
+from innocap_sim.scpi.scope import CHANNELS, Scope, Shot, Sweep, step_down
 from innocap_sim.scpi.syntax import Rejected, Setting, block, choice, count, flag, number
 
 _STATUS = {"running": "AUTO", "filling": "RUN", "armed": "WAIT", "triggered": "RUN"}
@@ -69,7 +69,7 @@ class _Rigol(Scope):
         """Codes in a division, and the code at mid-screen, in the chosen format."""
         raise NotImplementedError
 
-    def reported_points(self, record: Record) -> int:
+    def reported_points(self, record: Shot) -> int:
         raise NotImplementedError
 
     def offered(self, rate: float) -> float:
@@ -108,7 +108,7 @@ class _Rigol(Scope):
         self.put("sweep", "SING")
         super().single()
 
-    def _stride(self, record: Record) -> int:
+    def _stride(self, record: Shot) -> int:
         """1 for the raw record, which only a stopped scope gives; else the screen's thinning."""
         if self.stopped and self.get("mode") != "NORM":
             return 1
@@ -128,7 +128,7 @@ class _Rigol(Scope):
             "YREF": str(middle),
         }
 
-    def _window(self, record: Record) -> tuple[int, int]:
+    def _window(self, record: Shot) -> tuple[int, int]:
         points = record.sweep.points // self._stride(record)
         return min(self.get("first") - 1, points), min(self.get("last"), points)
 
@@ -209,7 +209,7 @@ class RigolDho(_Rigol):
     def code_scale(self) -> tuple[float, int]:
         return (7500 / 256, 128) if self.get("format") == "BYTE" else (7500, 32768)
 
-    def reported_points(self, record: Record) -> int:
+    def reported_points(self, record: Shot) -> int:
         first, stop = self._window(record)
         return max(0, stop - first)
 
@@ -254,5 +254,5 @@ class RigolDs1000z(_Rigol):
     def code_scale(self) -> tuple[float, int]:
         return 25, 127
 
-    def reported_points(self, record: Record) -> int:
+    def reported_points(self, record: Shot) -> int:
         return 1200 if self.preamble_sticks else record.sweep.points // self._stride(record)

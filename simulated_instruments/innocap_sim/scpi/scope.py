@@ -60,7 +60,7 @@ class Input:
     coupling: str
 
 
-class Record:
+class Shot:
     """One acquisition. Samples are computed when first read, and then stay as they are."""
 
     def __init__(
@@ -123,7 +123,7 @@ class Scope(Instrument):
         self.put("display", True)
         self._phase: Phase = "running"
         self._due = 0.0
-        self._record: Record | None = None
+        self._record: Shot | None = None
         self._watched: Playing | None = None
         self.acquisitions = 0
 
@@ -208,7 +208,7 @@ class Scope(Instrument):
                 self._watch(playing, self.generator.syncing(), passes * playing.seconds)
         return phase
 
-    def record(self) -> Record:
+    def record(self) -> Shot:
         """The last record. A running scope has a new one each time."""
         if self._phase == "running" or not self._record:
             return self._free_run()
@@ -250,16 +250,16 @@ class Scope(Instrument):
     def level(self) -> float:
         return float(self.get("level"))
 
-    def _free_run(self) -> Record:
+    def _free_run(self) -> Shot:
         """Trigger at an instant that has nothing to do with the signal."""
         playing = self.generator.looping() or self.generator.play({}, loop=False)
         delay = self.world.table.rng.uniform(0, min(playing.seconds, 0.1))
         return self._acquire(playing.playback, delay + max(0, -self.sweep().start))
 
-    def _acquire(self, playback: Voltages, instant: float) -> Record:
+    def _acquire(self, playback: Voltages, instant: float) -> Shot:
         sweep = self.sweep()
         inputs = {n: self._input(n) for n in self.active}
-        self._record = Record(self.world.table, playback, instant, sweep, inputs)
+        self._record = Shot(self.world.table, playback, instant, sweep, inputs)
         self.acquisitions += 1
         if self._phase in ("lingering", "filling", "armed"):
             self._phase = "triggered"
