@@ -1,5 +1,7 @@
 """The command line: parse, call, print. Commands import what they need when they are called."""
 
+import atexit
+import gc
 import io
 import sys
 from pathlib import Path
@@ -75,6 +77,9 @@ app.command()(analyze.paper)
 
 
 def main() -> None:
+    # A sixth of a short command's time would go on seeking garbage among the libraries' objects.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a letter of a user's path.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -17,7 +17,8 @@ from innocap.importers.timebase import Array
 
 _OVER_RANGE = 9.9e37
 """SCPI instruments write 9.9e37 for infinity, and 9.91e37 for a sample with no value."""
-_SLAB_BYTES = 2**22
+_SLAB_BYTES = 2**20
+"""Larger slabs would take fresh pages from the system each time, which costs as much as parsing."""
 _BY_LINE_BYTES = 2**14
 _MOST_THREADS = 8
 _SUMMARY = r"(?i:(grand )?total|sum|summe|mean|average|avg|std|stdev|min|max)\b"
