@@ -8,9 +8,13 @@ from typing import Any
 
 import grpc
 import nidaqmx
+import numpy as np
+from google.protobuf.wrappers_pb2 import UInt64Value
 from nidaqmx.error_codes import DAQmxErrors as Code
 from nidaqmx.errors import DaqError, DaqNotFoundError, DaqNotSupportedError, Error, RpcError
+from nidaqmx.stream_writers import AnalogMultiChannelWriter
 from nidaqmx.system import System
+from numpy.typing import NDArray
 
 from innocap.errors import InputError, InstrumentError, InstrumentFault
 
@@ -60,6 +64,32 @@ class _Deadline(grpc.UnaryUnaryClientInterceptor):
         return call
 
 
+class _Withheld(np.ndarray[Any, Any]):
+    """An array in which `nidaqmx`'s gRPC client finds no values to copy."""
+
+    flat = ()
+
+
+class _Packer(grpc.UnaryUnaryClientInterceptor):
+    """Puts `volts` into a write as bytes. `nidaqmx` takes 50 times as long, value by value."""
+
+    volts: NDArray[np.float64] | None = None
+
+    def intercept_unary_unary(
+        self, continuation: Any, client_call_details: Any, request: Any
+    ) -> Any:
+        volts, field = self.volts, request.DESCRIPTOR.fields_by_name.get("write_array")
+        if field and volts is not None and not request.write_array:
+            # A packed field is its key and its length, each a varint, and then the values.
+            key, length = (_varint(n) for n in (field.number << 3 | 2, volts.nbytes))
+            request.MergeFromString(b"".join([key, length, volts.astype("<f8", copy=False).data]))
+        return continuation(client_call_details, request)
+
+
+def _varint(number: int) -> bytes:
+    return UInt64Value(value=number).SerializeToString()[1:]
+
+
 class Link:
     def __init__(self, address: str, timeout: float) -> None:
         match = _ADDRESS.fullmatch(address.strip())
@@ -69,11 +99,11 @@ class Link:
                 'name in NI MAX, such as "Dev1", or "grpc://HOST:PORT/Dev1"'
             )
         self.address, self.device = address, match["device"]
-        self._channel, self._options = None, None
+        self._channel, self._options, self._packer = None, None, _Packer()
         if match["host"]:
             target = f"{match['host']}:{match['port'] or _NI_PORT}"
             direct = grpc.insecure_channel(target, _CHANNEL_OPTIONS)
-            self._channel = grpc.intercept_channel(direct, _Deadline(timeout))
+            self._channel = grpc.intercept_channel(direct, self._packer, _Deadline(timeout))
             self._options = nidaqmx.GrpcSessionOptions(self._channel, "")
 
     def close(self) -> None:
@@ -86,6 +116,15 @@ class Link:
     def task(self, role: str) -> Any:
         """An empty task. Its name is fixed, so that one left on a server can be found again."""
         return nidaqmx.Task(f"innocap-{self.device.lower()}-{role}", grpc_options=self._options)
+
+    def write(self, task: Any, volts: NDArray[np.float64], timeout: float) -> None:
+        """Fill an output task's buffer with (outputs, samples)."""
+        self._packer.volts = volts
+        try:
+            given = volts.view(_Withheld) if self._channel else volts
+            AnalogMultiChannelWriter(task.out_stream).write_many_sample(given, timeout)
+        finally:
+            self._packer.volts = None
 
     def discard(self, role: str) -> None:
         """Clear the task that a dropped connection or a killed run left on the server."""

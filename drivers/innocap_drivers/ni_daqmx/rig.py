@@ -173,7 +173,7 @@ class DaqRig:
         padded = np.zeros((len(volts), count))
         padded[:, : volts.shape[1]] = volts
         with self._link.doing(f"write {count} samples to each output"):
-            AnalogMultiChannelWriter(outputs.out_stream).write_many_sample(padded, timeout)
+            self._link.write(outputs, padded, timeout)
         with self._link.doing(f"record {count} samples of each input"):
             inputs.start()
             outputs.start()

@@ -50,7 +50,7 @@ class Wave:
 
     start: float
     rate: float
-    volts: NDArray[np.float64]
+    volts: NDArray[np.floating]
     """(outputs, samples)."""
     before: NDArray[np.float64]
     """(outputs,) volts held until `start`."""
@@ -89,7 +89,8 @@ class Acquisition:
         if not self.wave.loop:
             seconds = self._offset + (self.samples / self.rate if self.samples < math.inf else 1)
             held = max(0, math.ceil(seconds * self.wave.rate) - volts.shape[1])
-            volts = np.hstack([self.wave.before[:, None], volts, volts[:, -1:].repeat(held, 1)])
+            parts = self.wave.before[:, None], volts, volts[:, -1:].repeat(held, 1)
+            volts = np.hstack(parts, dtype=np.float32)
         return self.table.play(dict(enumerate(volts)), self.wave.rate, loop=self.wave.loop)
 
     def codes(self, first: int, count: int) -> NDArray[np.integer[Any]]:
@@ -214,7 +215,7 @@ class Device:
         loop = count == math.inf
         length = task.buffer.shape[1] if loop else int(count)
         before = self.levels
-        volts = before[:, None].repeat(length, 1)
+        volts = before[:, None].astype(np.float32).repeat(length, 1)
         for channel, row in zip(task.channels, task.buffer, strict=True):
             volts[channel.number] = np.resize(row, length)  # A short buffer goes round again.
         self._wave = Wave(start, rate, volts, before, loop)
@@ -233,12 +234,14 @@ class Device:
 
     def write(self, task: Task, volts: NDArray[np.float64], auto_start: bool) -> None:
         """Take (channels, samples) volts."""
-        limits = np.array([[channel.limit] for channel in task.channels])
-        if not np.all(np.abs(volts) <= limits):
+        peaks = np.maximum(volts.max(axis=1, initial=0), -volts.min(axis=1, initial=0))
+        if not np.all(peaks <= [channel.limit for channel in task.channels]):
             raise Refusal(Code.INVALID_AO_DATA_WRITE)
         top = 2 ** (self.card.bits - 1)
         step = np.array([[channel.full_scale / top] for channel in task.channels])
-        volts = np.rint(volts / step) * step
+        volts = np.multiply(volts, 1 / step, dtype=np.float32)
+        np.rint(volts, out=volts)
+        volts *= step.astype(np.float32)
         if not task.timing:
             self._reserve(task)
             levels = self.levels

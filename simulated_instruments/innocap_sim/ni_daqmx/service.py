@@ -6,12 +6,14 @@ has registered with protobuf. Where that package keeps them changes from release
 
 import itertools
 from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import grpc
 import numpy as np
 from google.protobuf import descriptor_pool
 from google.protobuf.message_factory import GetMessageClass
+from google.protobuf.wrappers_pb2 import BytesValue
 from nidaqmx.constants import (
     AcquisitionType,
     ChannelType,
@@ -69,11 +71,10 @@ class Service(grpc.GenericRpcHandler):
         answer = self._query if is_query else getattr(self, name, None)
         if not answer or not method:
             return None
-        response = GetMessageClass(method.output_type)
         return grpc.unary_unary_rpc_method_handler(
-            lambda request, context: response(**self._call(name, answer, request, context) or {}),
+            lambda request, context: self._call(name, answer, request, context) or {},
             GetMessageClass(method.input_type).FromString,
-            response.SerializeToString,
+            partial(_serialised, GetMessageClass(method.output_type)),
         )
 
     def _call(
@@ -203,7 +204,7 @@ class Service(grpc.GenericRpcHandler):
             status = Code.SAMPLES_NOT_YET_AVAILABLE.value
         elif task.timing and task.rate > task.card.fastest_scan(len(task.channels)) * (1 + 1e-9):
             status = DAQmxWarnings.RATE_VIOLATES_SETTLING_TIME.value
-        flat = values.ravel(_order(request.fill_mode_raw)).data
+        flat = values.ravel(_order(request.fill_mode_raw))
         return {"status": status, "read_array": flat, "samps_per_chan_read": values.shape[1]}
 
     def _query(self, request: Any) -> Reply:
@@ -231,6 +232,26 @@ class Service(grpc.GenericRpcHandler):
             raise Refusal(missing, f"Property: {name}")
         is_enum = request.DESCRIPTOR.name.endswith("AttributeInt32Request")
         return {"value_raw" if is_enum else "value": answers[name]}
+
+
+def _serialised(response: Any, fields: dict[str, Any]) -> bytes:
+    """Samples are packed here, since protobuf would take them one by one, 20 times as slowly."""
+    values = fields.pop("read_array", np.zeros(0))
+    head: bytes = response(**fields).SerializeToString()
+    if not values.size:
+        return head
+    payload = values.astype("<f8") if values.dtype.kind == "f" else _varints().take(values)
+    # A packed field is laid out as bytes are, but for the number in its first byte.
+    key = bytes([response.DESCRIPTOR.fields_by_name["read_array"].number << 3 | 2])
+    return head + key + BytesValue(value=payload.tobytes()).SerializeToString()[1:]
+
+
+@cache
+def _varints() -> Any:
+    """Each 16-bit code as an int32 of five bytes, seven bits in each. Negative codes come last."""
+    codes = np.arange(2**16).astype(np.int16).astype(np.uint32)
+    sevens = codes[:, None] >> np.arange(0, 35, 7) & 0x7F | [0x80, 0x80, 0x80, 0x80, 0]
+    return sevens.astype(np.uint8).view("V5").ravel()
 
 
 def _property(request: Any) -> str:

@@ -63,7 +63,7 @@ class Task:
     """What was asked for explicitly, and so what a stop returns to."""
     running: bool = False
     buffer_size: int = 0
-    buffer: NDArray[np.float64] | None = None
+    buffer: NDArray[np.float32] | None = None
     position: int = 0
     """The next sample to be read or written."""
     writes_from_first: bool = False
@@ -158,13 +158,13 @@ class Task:
             if source.startswith(self.kind) or (source[0] == "a" and not self.card.shares_clock):
                 raise Refusal(Code.ROUTE_NOT_SUPPORTED_BY_HW_ROUTING, source)
 
-    def write(self, volts: NDArray[np.float64]) -> None:
+    def write(self, volts: NDArray[np.floating]) -> None:
         """Put (channels, samples) volts in the buffer, which the first write sizes."""
         count = volts.shape[1]
         if self.card.even_writes and volts.size % 2:
             raise Refusal(Code(-200692))
         if self.buffer is None:
-            self.buffer = np.zeros((len(volts), self.buffer_size or count))
+            self.buffer = np.zeros((len(volts), self.buffer_size or count), np.float32)
         first = 0 if self.writes_from_first else self.position
         if first + count > self.buffer.shape[1]:
             if self.buffer_size:
