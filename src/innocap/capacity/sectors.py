@@ -79,7 +79,7 @@ def innovation_sectors(
         raise InputError("the sectors of C_i need 2 or more trials of one input; record more")
     end_to_end = np.concatenate(trials[:inputs, :repeats, :steps], axis=1)
     require_finite(end_to_end)
-    parts = _parts(_Design(end_to_end, np.concatenate(symbols[:inputs, :steps]), steps, split))
+    parts = _parts(_Regressors(end_to_end, np.concatenate(symbols[:inputs, :steps]), steps, split))
 
     whole = float(unbiased(parts.sum(axis=0)))
     if whole <= 0 or split.c_i == 0:
@@ -178,7 +178,7 @@ class _Past:
         return left
 
 
-class _Design:
+class _Regressors:
     """The columns of the regression, (1, past dX, products, dX), for any instants."""
 
     def __init__(self, x: Samples, u: Array, steps: int, split: Split) -> None:
@@ -235,7 +235,7 @@ class _Design:
         ]
 
 
-def _parts(design: _Design) -> Array:
+def _parts(design: _Regressors) -> Array:
     """Jackknife replicates, (3, 1 + blocks), of noise, mixed and fresh."""
     rank, trials, _ = design.dx.shape
     grams = []
