@@ -41,6 +41,15 @@ def test_the_shipped_protocol_equalises_the_channel(sweep):
     assert slower.steps < 1000 - 39 and slower.baseline_error_rate < 0.02
 
 
+def test_an_answer_can_wait_for_the_filters_delay(tmp_path):
+    changes = {"symbols": 300, "inputs": 1, "trials": 1, "controls": False, "drive.law": "uniform"}
+    run = tmp_path / "run.zarr"
+    measured(run, "channel-equalisation", overrides=changes | {"taps": 1})
+    at_once, late = innocap.score(run, ["narma2", "narma2+2"])
+    assert "narma2+2 waits" in repr(at_once) and "waits" not in repr(late)
+    assert late.nmse < 0.7 * at_once.nmse
+
+
 def test_a_run_scores_as_its_arrays(sweep):
     point = innocap.open_run(sweep).points[1]
     u = np.array([point.symbols(input) for input in range(2)])

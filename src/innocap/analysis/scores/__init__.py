@@ -40,9 +40,10 @@ def score(
     run, or a list of them, and the task comes second: `score("run.zarr", "narma10")`.
 
     `task` is "narma2", "narma10", "narma10-tanh", "channel", a parity such as "parity3", a delay
-    such as "delay5", or a list of these. A target of your own is (steps,) or (inputs, steps), with
-    a last axis for several; or a function that makes one from an input's symbols; or a dict of
-    those by name. Several targets or points give a `ScoreList`.
+    such as "delay5", or a list of these. "narma2+3" reads the answer 3 steps later, and "narma2@1"
+    is of the second drive. A target of your own is (steps,) or (inputs, steps), with a last axis
+    for several; or a function that makes one from an input's symbols; or a dict of those by name.
+    Several targets or points give a `ScoreList`.
 
     The baseline is fitted to the last `history` symbols (40, or fewer of a short input), and the
     steps that lack so many are not scored. `point` picks one point of a sweep. The other keywords

@@ -1,7 +1,7 @@
 """Which steps are scored, and in which block of time. No step of the input is in two blocks."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self, TypeAlias
@@ -9,7 +9,7 @@ from typing import Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from innocap.analysis.scores.targets import played_steps, symbols_of
+from innocap.analysis.scores.targets import Series, played_steps, symbols_of
 from innocap.analysis.trials import Trials
 from innocap.capacity.arrays import Array, require_size
 from innocap.errors import InputError
@@ -37,7 +37,7 @@ class Timeline:
     notes: list[str]
 
     @classmethod
-    def of(cls, trials: Trials, targets: Callable[[int], Array], start: int) -> Self:
+    def of(cls, trials: Trials, targets: Series, start: int) -> Self:
         """Steps before `start` are not scored, in any input."""
         places = {input: place for place, input in enumerate(sorted(trials.inputs))}
         rows, notes = _distinct_inputs(trials, targets)
@@ -85,9 +85,7 @@ def _as_slice(steps: NDArray[np.intp]) -> Steps:
     return slice(steps[0], steps[-1] + 1) if steps[-1] - steps[0] < len(steps) else steps
 
 
-def _distinct_inputs(
-    trials: Trials, targets: Callable[[int], Array]
-) -> tuple[dict[int, list[int]], list[str]]:
+def _distinct_inputs(trials: Trials, targets: Series) -> tuple[dict[int, list[int]], list[str]]:
     """The independent trials of each input that differs from those before it, and notes."""
     rows: dict[int, list[int]] = {}
     firsts: dict[bytes, int] = {}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, overload
 
 import numpy as np
@@ -15,6 +15,7 @@ from innocap.analysis.scores.ridge import Regression, RidgeSums
 from innocap.capacity.arrays import AXES, Array, arranged, real_features, require_finite
 from innocap.capacity.difference import Quantity
 from innocap.capacity.intervals import Interval, corner, half_width, quote, slow_waves, student
+from innocap.capacity.split import averaged_count
 from innocap.config.units import brief
 from innocap.errors import InputError
 
@@ -135,11 +136,8 @@ class Score:
         m may exceed the trials taken, or be infinite, only if these resolve every direction that
         so much averaging would bring out. Otherwise it is refused.
         """
-        if isinstance(m, bool) or not isinstance(m, Real) or not m >= 1 or m % 1 > 0:
-            raise InputError(f"m is {m!r}; give the whole number of trials to average, 1 or more")
-        if m == 1:
+        if (mean_of := self.mean_of * averaged_count(m)) == self.mean_of:
             return self
-        mean_of = self.mean_of * (float(m) if m < 1e300 else math.inf)
         if not self._sums.resolves(mean_of):
             raise InputError(
                 f"{self.trials:,} of each input are too few trials to foretell the mean of "

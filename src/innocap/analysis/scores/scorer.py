@@ -85,7 +85,7 @@ class Scorer:
         x, z, pieces = self._early
         examples = np.array([z, _held_out(sums, x, pieces, list(range(len(self.names))))])
         rates = self._error_rates()
-        own_notes = [target.note for target in self.targets for _ in target.names]
+        own_notes = [target.notes for target in self.targets for _ in target.names]
         scores = {}
         for column, name in enumerate(self.names):
             score = Score(
@@ -104,13 +104,13 @@ class Scorer:
             if self.history:
                 linear = replace(score, _sums=self.sums[1])
                 fields |= {"baseline": linear.nmse, "baseline_interval": linear.nmse_interval}
-            notes = [*trials.notes, *self.timeline.notes, own_notes[column]]
+            notes = [*trials.notes, *self.timeline.notes, *own_notes[column]]
             if error.trials[1] > error.half:
                 notes.append(
                     f"whole trials differ in offset or gain, which widens the interval of {name}: "
                     "a new trial may do worse than these; record more trials, or cure the drift"
                 )
-            scores[name] = replace(score, notes=tuple(filter(None, notes)), **fields)
+            scores[name] = replace(score, notes=tuple(notes), **fields)
         self.progress(1.0)
         return scores
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,10 +14,14 @@ from innocap.capacity.arrays import Array, arranged, require_finite
 from innocap.capacity.tasks.basis import Basis
 from innocap.errors import InputError, option
 from innocap.signals.equalisation import message
+from innocap.signals.filters import lowpass_span
+
+Series: TypeAlias = Callable[[int], Array]
+"""Gives the (steps, columns) of an input."""
 
 NAME = re.compile(
     r"(?P<kind>narma2|narma10|narma10-tanh|channel|parity(?=[1-9])|delay(?=\d))"
-    r"(?P<number>(?<=y)\d{1,7})?(@(?P<drive>\d{1,4}))?"
+    r"(?P<number>(?<=y)\d{1,7})?(\+(?P<lag>\d{1,7}))?(@(?P<drive>\d{1,4}))?"
 )
 TARGET_AXES = ("input", "step", "target")
 NARMA_START = 39
@@ -35,11 +39,11 @@ class Target:
     """One or more series to be computed from the readout."""
 
     names: list[str]
-    values: Callable[[int], Array]
-    """An input's (steps, names)."""
+    values: Series
+    """With a column for each name."""
     start: int = 0
     """The first step of an input at which they are known."""
-    note: str = ""
+    notes: Sequence[str] = ()
 
 
 def task_names(tasks: str | Sequence[str]) -> list[str]:
@@ -96,18 +100,19 @@ def played_steps(trials: Trials) -> int:
     return len(symbols_of(trials, min(trials.inputs)))
 
 
-def _parsed(name: str) -> tuple[str, int, int]:
-    """A name's kind of task, its order or delay, and its drive."""
+def _parsed(name: str) -> tuple[str, int, int, int]:
+    """A name's kind of task, its order or delay, the steps until its answer, and its drive."""
     if not (parts := NAME.fullmatch(name.lower())):
         raise InputError(
             f"there is no task {name!r}; choose narma2, narma10, narma10-tanh, channel, a parity "
             "such as parity3 or a delay such as delay5, or give a target of your own"
         )
-    return parts["kind"], int(parts["number"] or 0), int(parts["drive"] or 0)
+    number, lag, drive = (int(parts[key] or 0) for key in ("number", "lag", "drive"))
+    return parts["kind"], number, lag, drive
 
 
 def _benchmark(name: str, trials: Trials) -> Target:
-    kind, number, drive = _parsed(name)
+    kind, number, lag, drive = _parsed(name)
     drives = symbols_of(trials, min(trials.inputs)).shape[1]
     if drive >= drives:
         raise InputError(f"{name} needs drive {drive}, and the last drive is {drives - 1}")
@@ -115,41 +120,45 @@ def _benchmark(name: str, trials: Trials) -> Target:
     def symbols(input: int) -> Array:
         return symbols_of(trials, input)[:, drive : drive + 1]
 
-    notes = []
-    if drives > 1 and "@" not in name:
-        notes.append(f"{name} is a task of the first drive; {name}@1 is that of the second")
+    values: Series = symbols
+    start, notes = 0, []
     if kind == "delay":
-        return Target([name], lambda i: np.roll(symbols(i), number, axis=0), number, *notes)
-    if kind == "channel":
-        return Target([name], lambda i: _message(trials, i, symbols(i)), CHANNEL_DELAY, *notes)
-    sample, low, high = _survey(symbols, list(trials.inputs))
-    if kind == "parity":
-        _require_binary(name, sample, low, high)
-        return Target(
-            [name], lambda i: _parity(symbols(i) < low / 2 + high / 2, number), number - 1, *notes
+        lag += number
+    elif kind == "channel":
+        values, lag = partial(_message, trials, symbols), lag + CHANNEL_DELAY
+    elif kind == "parity":
+        values, start = (
+            partial(_parity, symbols, _middle(name, symbols, trials), number),
+            number - 1,
         )
-    low, high = _uniform_range(name, sample, low, high)
-    if (low, high) != USUAL_RANGES[0]:
-        notes.append(f"for NARMA the input was rescaled from [{low:.4g}, {high:.4g}] to [0, 0.5]")
-
-    def narma(input: int) -> Array:
-        u = ((symbols(input)[:, 0] - low) / (high - low) / 2).tolist()
-        y = _narma2(u) if kind == "narma2" else _narma10(u, squashed=kind == "narma10-tanh")
-        if len(y) < len(u):
-            raise InputError(
-                f"NARMA-10 diverges at step {len(y):,} of input {input}, as it does on one input "
-                "in 25 of 10,000 steps, whatever the circuit; score narma10-tanh, which is bounded "
-                f"but is another task, or choose other inputs with {option('inputs')}"
+    else:
+        low, high = _uniform_range(name, symbols, trials)
+        values, start = partial(_narma, kind, symbols, low, high), NARMA_START
+        if (low, high) != USUAL_RANGES[0]:
+            notes.append(
+                f"for NARMA the input was rescaled from [{low:.4g}, {high:.4g}] to [0, 0.5]"
             )
-        return np.array(y)[:, None]
+    task, at, which = name.partition("@")
+    if drives > 1 and not at:
+        notes.append(f"{name} is a task of the first drive; {name}@1 is that of the second")
+    if kind != "delay" and "+" not in name and (late := _filter_steps(trials)) > lag:
+        notes.append(
+            f"the I/Q filter delays the readout, which may hide the latest symbols that {name} "
+            f"needs; {task}+{late - lag}{at}{which} waits for them"
+        )
+    return Target([name], lambda i: np.roll(values(i), lag, axis=0), start + lag, notes)
 
-    return Target([name], narma, NARMA_START, "; ".join(notes))
+
+def _filter_steps(trials: Trials) -> int:
+    """The steps by which the I/Q filter delays the readout, to the nearest."""
+    time = trials.sampling.symbol_time
+    return round(lowpass_span(trials.cutoff) / 2 / time) if trials.cutoff and time else 0
 
 
-def _survey(symbols: Callable[[int], Array], inputs: list[int]) -> tuple[Array, float, float]:
+def _survey(symbols: Series, trials: Trials) -> tuple[Array, float, float]:
     """The first symbols, and the least and greatest of all."""
     sample, low, high = np.empty(0), math.inf, -math.inf
-    for u in map(symbols, inputs):
+    for u in map(symbols, trials.inputs):
         low, high = min(low, float(u.min())), max(high, float(u.max()))
         if len(sample) < LAW_SAMPLE:
             sample = np.append(sample, u[:LAW_SAMPLE])
@@ -165,16 +174,20 @@ def _is_binary(sample: Array, low: float, high: float) -> bool:
     return bool((np.minimum(sample - low, high - sample) < 0.15 * (high - low)).all())
 
 
-def _require_binary(name: str, sample: Array, low: float, high: float) -> None:
+def _middle(name: str, symbols: Series, trials: Trials) -> float:
+    """Between the two levels of a binary input. Any other input is refused."""
+    sample, low, high = _survey(symbols, trials)
     if not _is_binary(sample, low, high):
         raise InputError(
             f"{name} needs a binary input, and this one takes more than two levels; measure with "
             'drive.law = "binary", or give a target of your own'
         )
+    return low / 2 + high / 2
 
 
-def _uniform_range(name: str, sample: Array, low: float, high: float) -> tuple[float, float]:
+def _uniform_range(name: str, symbols: Series, trials: Trials) -> tuple[float, float]:
     """The ends of an independent uniform input. Any other input is refused."""
+    sample, low, high = _survey(symbols, trials)
     places = (np.sort(sample) - low) / (high - low)
     # Kolmogorov's distance, with some room for a converter's levels.
     distance = np.abs(places - np.linspace(0, 1, len(sample))).max()
@@ -191,6 +204,18 @@ def _uniform_range(name: str, sample: Array, low: float, high: float) -> tuple[f
         f"{name} needs an independent, uniform input, and this one is {found}; measure with "
         'drive.law = "uniform", or give a target of your own'
     )
+
+
+def _narma(kind: str, symbols: Series, low: float, high: float, input: int) -> Array:
+    u = ((symbols(input)[:, 0] - low) / (high - low) / 2).tolist()
+    y = _narma2(u) if kind == "narma2" else _narma10(u, squashed=kind == "narma10-tanh")
+    if len(y) < len(u):
+        raise InputError(
+            f"NARMA-10 diverges at step {len(y):,} of input {input}, as it does on one input "
+            "in 25 of 10,000 steps, whatever the circuit; score narma10-tanh, which is bounded "
+            f"but is another task, or choose other inputs with {option('inputs')}"
+        )
+    return np.array(y)[:, None]
 
 
 def _narma2(u: list[float]) -> list[float]:
@@ -216,20 +241,21 @@ def _narma10(u: list[float], squashed: bool) -> list[float]:
     return y[10:]
 
 
-def _parity(negative: Any, order: int) -> Array:
+def _parity(symbols: Series, middle: float, order: int, input: int) -> Array:
     """The product of the last `order` symbols, as 1 or -1."""
-    seen = np.cumsum(negative, axis=0)
+    seen = np.cumsum((symbols(input) < middle).astype(int), axis=0)
     seen[order:] -= seen[:-order]
     return np.asarray(1.0 - 2 * (seen % 2))
 
 
-def _message(trials: Trials, input: int, u: Array) -> Array:
-    """What was sent two steps before each symbol was received."""
+def _message(trials: Trials, symbols: Series, input: int) -> Array:
+    """What was sent as each symbol was received."""
+    u = symbols(input)
     if trials.setting("drive.law") == "channel":
         seed, count = (int(trials.setting(key)) for key in ("seed", "symbols"))
         sent = message(seed, input, count)[-len(u) :]  # A slower filter leaves out the first steps.
         if len(sent) == len(u) and np.corrcoef(sent, u[:, 0])[0, 1] > 0.5:
-            return np.roll(sent, CHANNEL_DELAY)[:, None]
+            return sent[:, None]
     raise InputError(
         'the task channel needs a run with drive.law = "channel", such as one of the protocol '
         "channel-equalisation; for other data, give the message as a target of your own"
@@ -238,7 +264,7 @@ def _message(trials: Trials, input: int, u: Array) -> Array:
 
 def _own(name: str, task: Any, trials: Trials) -> Target:
     inputs, steps = sorted(trials.inputs), played_steps(trials)
-    values: Callable[[int], Array]
+    values: Series
     if callable(task):
         values = partial(_computed, task, trials)
     else:
