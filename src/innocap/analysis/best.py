@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from innocap.analysis.measures import heading, quantities
+from innocap.analysis.measures import addresses, heading, quantities
 from innocap.analysis.result import PointResult
 from innocap.analysis.sweep import labels, place
 from innocap.capacity.difference import Difference, beyond_chance, difference
@@ -42,8 +42,10 @@ class Best:
         return all(own.paired for own in self.behind.values())
 
     def to_dict(self) -> dict[str, Any]:
-        tied = [point.address for point in self.tied]
-        return {"measure": self.measure, **self.point.address, "tied": tied, "paired": self.paired}
+        """Plain values, as for JSON."""
+        address = addresses(self._names)
+        tied = [address[point] for point in self.tied]
+        return {"measure": self.measure, **address[self.point], "tied": tied, "paired": self.paired}
 
     def __repr__(self) -> str:
         subject = self.heading if self.measure == "c_ip" else f"The {self.heading}"

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from innocap.analysis.measures import DEGREE, heading, quantities
+from innocap.analysis.measures import DEGREE, addresses, heading, quantities
 from innocap.analysis.result import ALWAYS_SHOWN, PointResult
 from innocap.analysis.sweep import labels
 from innocap.capacity.difference import ROUNDING, Difference, difference
@@ -38,6 +38,14 @@ class Comparison:
     @property
     def c_ip_interval(self) -> Interval | None:
         return self._interval("c_ip")
+
+    @property
+    def task_total(self) -> float | None:
+        return self._value("task_total")
+
+    @property
+    def task_total_interval(self) -> Interval | None:
+        return self._interval("task_total")
 
     @property
     def nonlinear(self) -> float | None:
@@ -86,23 +94,12 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """What `innocap compare --json` prints: plain values, with None for any that is missing."""
-        names = ["c_ip", "nonlinear", "by_degree", "scores"]
-        values = {
-            name + end: getattr(self, name + end) for name in names for end in ("", "_interval")
-        }
-        total = {
-            "task_total": self._value("task_total"),
-            "task_total_interval": self._interval("task_total"),
-        }
-        whole = {
-            "a": self.a.address,
-            "b": self.b.address,
-            "paired": self.paired,
-            "tasks": spell_tasks(self.tasks) or None,
-            **values,
-            **total,
-            "notes": self.notes,
-        }
+        address = addresses([self.a, self.b])
+        whole = {"a": address[self.a], "b": address[self.b], "paired": self.paired}
+        names = "c_ip", "task_total", "nonlinear", "by_degree", "scores"
+        for name in (name + end for name in names for end in ("", "_interval")):
+            whole[name] = getattr(self, name)
+        whole |= {"tasks": spell_tasks(self.tasks) or None, "notes": self.notes}
         return dict(json.loads(json.dumps(whole)))
 
     def __repr__(self) -> str:

@@ -1,10 +1,12 @@
-"""What points can be compared by. A measure has the name of its column in a file."""
+"""What points are compared by. A measure has the name of its column in a file."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 from innocap.analysis.result import PointResult
 from innocap.analysis.scores import Score
+from innocap.analysis.sweep import run_paths
 from innocap.capacity.difference import Quantity
 from innocap.capacity.split import Split
 from innocap.capacity.tasks.request import Tasks
@@ -17,6 +19,12 @@ def heading(measure: str) -> str:
     if measure.startswith(DEGREE):
         return f"capacity of degree {measure.removeprefix(DEGREE)}"
     return _HEADINGS.get(measure, f"NMSE on {measure}")
+
+
+def addresses(points: Collection[PointResult]) -> dict[PointResult, dict[str, Any]]:
+    """Which each point is, as JSON names it."""
+    paths = run_paths(point.origin for point in points)
+    return {p: {"run": paths[p.origin], "point": p.index, "coords": p.coords} for p in points}
 
 
 def quantities(point: PointResult, tasks: Tasks | None = None) -> dict[str, Quantity]:
@@ -38,7 +46,7 @@ def _of_score(score: Score, split: Split | None) -> Quantity:
     return replace(own, by_trial=by_trial.scaled(score.noise_part / moved))
 
 
-def _parts(tasks: Tasks) -> Mapping[str, Tasks]:
+def _parts(tasks: Tasks) -> dict[str, Tasks]:
     nonlinear = {degree: delay for degree, delay in tasks.items() if degree > 1}
     degrees = {f"{DEGREE}{degree}": {degree: delay} for degree, delay in tasks.items()}
     return {"task_total": tasks, "nonlinear": nonlinear, **degrees}

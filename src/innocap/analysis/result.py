@@ -157,11 +157,6 @@ class PointResult:
         return {key: value for key, value in read.items() if key.partition(".")[2] in tables}
 
     @property
-    def address(self) -> dict[str, Any]:
-        """Which point this is, as JSON names it."""
-        return {"run": self.origin.name, "point": self.index, "coords": self.coords}
-
-    @property
     def gamma(self) -> Array | None:
         return self.split.gamma if self.split else None
 
