@@ -90,7 +90,8 @@ class Comparison:
                         f"{name} was analysed with further tasks, whose capacity of {beyond:.2g} "
                         f"is left out; to count it, give {option('tasks')} that reach as far"
                     )
-        return notes
+        scored = (point.scores[task] for task in self.scores for point in (self.a, self.b))
+        return [*notes, *dict.fromkeys(note for score in scored for note in score.notes)]
 
     def to_dict(self) -> dict[str, Any]:
         """What `innocap compare --json` prints: plain values, with None for any that is missing."""

@@ -11,7 +11,7 @@ from innocap.analysis.comparison import Comparison, compared
 from innocap.analysis.point import Report, Wanted
 from innocap.analysis.result import PointResult
 from innocap.analysis.runs import analyze_alike, require_input, require_results
-from innocap.analysis.selection import Selection, Stored, open_trials, select
+from innocap.analysis.selection import STORED, Selection, open_trials, select
 from innocap.analysis.trials import Trials
 from innocap.capacity.split import Split
 from innocap.capacity.tasks import TaskCapacities
@@ -48,7 +48,7 @@ def _named(name: str) -> Iterator[None]:
 
 
 def _is_array(source: object) -> bool:
-    return not _results(source) and not isinstance(source, Stored)
+    return not _results(source) and not isinstance(source, STORED)
 
 
 def _results(source: object) -> list[PointResult]:

@@ -82,7 +82,8 @@ def analyze_alike(
             if (tasks := widen(own, every)) != own:
                 again = replace(wanted, tasks=tasks)
                 (results[place],) = _analyze_each([points[place]], again, scheduler, unreported)
-            progress(FIRST_PASS + (1 - FIRST_PASS) * (place + 1) / len(points))
+            progress(FIRST_PASS + (1 - FIRST_PASS) * place / len(points))
+    progress(1.0)
     return results
 
 

@@ -18,7 +18,7 @@ from innocap.errors import InputError, StoreError, option
 from innocap.signals.filters import lowpass_span
 from innocap.store import Point, Record, Run, Sampling, open_run
 
-Stored = Run | Point | str | PathLike
+STORED = Run, Point, str, PathLike
 """What stands for trials on disk."""
 
 
@@ -69,7 +69,7 @@ def open_trials(
     """The points that hold a trial, by run: from runs, points of runs, or arrays."""
     asked = selection.model_dump(exclude_defaults=True)
     items = source if isinstance(source, list | tuple) else [source]
-    if not any(isinstance(item, Stored) for item in items):
+    if not any(isinstance(item, STORED) for item in items):
         trials = Trials.from_arrays(
             source, u, symbol_time=selection.symbol_time, gaps=selection.trim, selection=asked
         )
@@ -78,7 +78,7 @@ def open_trials(
         raise InputError("u and symbol_time go with arrays; a run holds its own, so leave them out")
     opened = {}
     for item in items:
-        if not isinstance(item, Stored):
+        if not isinstance(item, STORED):
             raise InputError(f"the list of runs holds a {type(item).__name__}; give only runs")
         if isinstance(item, Point):
             run, stored = open_run(item.path.parent), [item]

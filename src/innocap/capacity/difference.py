@@ -131,9 +131,11 @@ def difference(a: Quantity, b: Quantity, pairing: Pairing) -> Difference:
         math.sqrt(student(in_time.dof) ** 2 * in_time.value + max(seen, kept**2 * (x**2 + y**2)))
         for x, y in zip(a.trials[::-1], b.trials, strict=True)
     )
-    paired = pairing.found or special.betainc(*[in_time.dof / 2] * 2, left / 2) < BY_CHANCE
+    # For unrelated errors of one size, half of what is left has a symmetric beta law.
+    chance = special.betainc(in_time.dof / 2, in_time.dof / 2, left / 2)
+    paired = pairing.found or bool(chance < BY_CHANCE)
     value, bias = b.value - a.value, b.bias - a.bias
-    return Difference(value, bool(paired), (below, above), bias, in_time, by_trial)
+    return Difference(value, paired, (below, above), bias, in_time, by_trial)
 
 
 def beyond_chance(differences: Sequence[Difference], risk: float) -> list[bool]:
@@ -155,8 +157,8 @@ def beyond_chance(differences: Sequence[Difference], risk: float) -> list[bool]:
     found = []
     for each in differences:
         variance, dof = each._in_time
-        scale = -special.stdtrit(dof, risk / 2) / student(dof)
-        least = -special.stdtrit(min(dof, pooled.dof), risk / 2) * (variance + pooled.value) ** 0.5
+        own, shared = (-float(special.stdtrit(n, risk / 2)) for n in (dof, min(dof, pooled.dof)))
+        scale, least = own / student(dof), shared * math.sqrt(variance + pooled.value)
         low, high = each._reaching(*(max(scale * arm, least) for arm in each._arms))
         found.append(not low <= 0 <= high)
     return found
@@ -212,9 +214,7 @@ def _trial_by_trial(a: Quantity, b: Quantity) -> tuple[list[Variance], float]:
     Where trial met trial, shared noise that stood out by chance cancels, and a scatter of gain
     shows that was too faint for either estimate to see.
     """
-    if not (a.by_trial and b.by_trial and len(a.by_trial.noise) == len(b.by_trial.noise)):
-        return [], 1.0
-    if len(a.by_trial.signal) != len(b.by_trial.signal):
+    if not (a.by_trial and b.by_trial) or [*map(len, a.by_trial)] != [*map(len, b.by_trial)]:
         return [], 1.0
     noise, signal = (y - x for x, y in zip(a.by_trial, b.by_trial, strict=True))
     groups, power = len(noise), float(noise @ noise)
