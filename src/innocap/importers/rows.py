@@ -17,8 +17,7 @@ from innocap.importers.timebase import Array
 
 _OVER_RANGE = 9.9e37
 """SCPI instruments write 9.9e37 for infinity, and 9.91e37 for a sample with no value."""
-_SLAB_BYTES = 2**20
-"""Larger slabs would take fresh pages from the system each time, which costs as much as parsing."""
+_SLAB_BYTES = 2**21
 _BY_LINE_BYTES = 2**14
 _MOST_THREADS = 8
 _SUMMARY = r"(?i:(grand )?total|sum|summe|mean|average|avg|std|stdev|min|max)\b"
@@ -95,6 +94,9 @@ class _Reader:
     def slabs(self) -> Iterator[tuple[int, Rows]]:
         """The byte at which each slab ends, and its rows."""
         spans = self.layout.text.slabs(self.layout.span, _SLAB_BYTES)
+        # Once it has freed a large block, glibc keeps the parsers' memory from one slab to the next.
+        # Taking fresh pages each time would cost half as much again as the parsing.
+        np.empty(15 * _SLAB_BYTES, np.uint8)
         with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
             for span, parsed in zip(spans, pool.map(self._parse, spans), strict=True):
                 yield from self._narrowed(span, parsed)
@@ -121,7 +123,7 @@ class _Reader:
                 self.breaks.add(self.rows + len(values))
             elif re.match(_SUMMARY, row[0]) and not layout.first_rows[0][0][:1].isalpha():
                 self._text = self._text or (start, row[0])
-            elif line.strip() and self._is_samples(row, start, comment):
+            elif (line.strip() or row[1:]) and self._is_samples(row, start, comment):
                 values.append(self._values(row, start))
                 words.append(["".join(row[n : n + 1]) for n in self.worded])
                 self.starts.append(start)
