@@ -94,7 +94,7 @@ class _Reader:
     def slabs(self) -> Iterator[tuple[int, Rows]]:
         """The byte at which each slab ends, and its rows."""
         spans = self.layout.text.slabs(self.layout.span, _SLAB_BYTES)
-        # Once it has freed a large block, glibc keeps the parsers' memory from one slab to the next.
+        # Once it has freed a large block, glibc keeps the parsers' memory between slabs.
         # Taking fresh pages each time would cost half as much again as the parsing.
         np.empty(15 * _SLAB_BYTES, np.uint8)
         with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
