@@ -25,7 +25,7 @@ class Linear:
     offsets: Matrix
     _solved: dict[float, tuple[Matrix, Matrix]] = field(default_factory=dict)
 
-    def move(self, stretch: Stretch, state: "tuple[Linear, Matrix] | None") -> "Trajectory":
+    def move(self, stretch: Stretch, state: "tuple[Linear, Matrix] | None") -> "LinearMotion":
         states, samples = len(self.a), stretch.sources.shape[1]
         check_length(samples * max(1, states))
         if stretch.rate not in self._solved:
@@ -37,7 +37,7 @@ class Linear:
         if state is not None and state[0] is self:
             path[0, :states] = state[1]
         _integrate(advance[:states], path)
-        return Trajectory(self, stretch.rate, weights, path)
+        return LinearMotion(self, stretch.rate, weights, path)
 
     def _solve(self, step: float) -> tuple[Matrix, Matrix]:
         """What moves (x, s) through a step, and each node's weights at even fractions of one."""
@@ -52,7 +52,7 @@ class Linear:
 
 
 @dataclass(frozen=True)
-class Trajectory:
+class LinearMotion:
     circuit: Linear
     rate: float
     weights: Matrix

@@ -24,7 +24,7 @@ _MOST_CUBIC = 1e6
 
 
 @dataclass(frozen=True)
-class Trajectory:
+class OscillatorMotion:
     """An oscillator's state at every step, from which any instant in between follows."""
 
     dynamics: Dynamics
@@ -47,7 +47,7 @@ class Trajectory:
         _sample(self.states, self.source, rows, start / part, interval / part, out)
 
 
-def move(dynamics: Dynamics, stretch: Stretch, state: tuple[float, float]) -> Trajectory:
+def move(dynamics: Dynamics, stretch: Stretch, state: tuple[float, float]) -> OscillatorMotion:
     """Drive an oscillator through a stretch, from a state of (x, x' / omega)."""
     cubic, tuning = dynamics.beta / dynamics.alpha, stretch.tuning
     if cubic > 0:
@@ -73,7 +73,7 @@ def move(dynamics: Dynamics, stretch: Stretch, state: tuple[float, float]) -> Tr
             )
         needed = angle * math.sqrt(stiffness + 3 * max(cubic, 0.0) * swing)
         if needed <= cuts:
-            return Trajectory(dynamics, stretch.source_resistance, step, source, states, end)
+            return OscillatorMotion(dynamics, stretch.source_resistance, step, source, states, end)
         # Too long a step can blow up, and then its swing says nothing of the true one.
         cuts = math.ceil(min(needed, 4 * cuts))
 

@@ -31,7 +31,7 @@ _jit = numba.njit(nogil=True, error_model="numpy")
 
 
 @dataclass(frozen=True)
-class Past:
+class History:
     """Where a stretch left off."""
 
     states: Matrix
@@ -44,7 +44,7 @@ class Past:
 class Solution:
     circuit: Equations
     stretch: Stretch
-    state: Past
+    state: History
     arguments: tuple[Any, ...]
     """Those of the compiled `integrate`, whose path it has filled."""
 
@@ -58,14 +58,14 @@ class Solution:
         out[:] = sources[declared.inputs.index(node)].take(places.astype(int), mode="clip")
 
 
-def solve(circuit: Equations, stretch: Stretch, past: Past | None) -> Solution:
+def solve(circuit: Equations, stretch: Stretch, past: History | None) -> Solution:
     declared = circuit.declared
     integrate, _, parameters = _compiled(circuit.text, circuit.file)
     values = declared.parameters | circuit.knobs
     delay, samples = values.get("delay", 0.0), stretch.sources.shape[1]
     if delay < 0:
         raise InputError(f"delay = {delay:g} in {circuit.file} must be 0 s or more")
-    past = past or Past(np.array([list(declared.states.values())]), 1.0, 0)
+    past = past or History(np.array([list(declared.states.values())]), 1.0, 0)
     # The waveform is mixed in so that a resumed run, or another seed, meets other noise.
     seed = zlib.crc32(stretch.sources.tobytes(), past.seed)
     sources = np.ascontiguousarray(stretch.sources.T, float)
@@ -86,7 +86,9 @@ def solve(circuit: Equations, stretch: Stretch, past: Past | None) -> Solution:
         arguments = (path, sources, noise, parameters(**values), steps, step, delay / step)
         error = integrate(*arguments) * stretch.refine**4
         if error <= _TOLERANCE:
-            return Solution(circuit, stretch, Past(path[-lead - 1 :].copy(), step, seed), arguments)
+            return Solution(
+                circuit, stretch, History(path[-lead - 1 :].copy(), step, seed), arguments
+            )
         cuts = math.ceil(cuts * min(1.2 * (error / _TOLERANCE) ** 0.25, 4))
     raise InputError(
         f"the equations in {circuit.file} cannot be followed in {_MOST_CUTS} steps a sample: they "

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 from innocap.bench import Bench, Rig
 from innocap.errors import InputError
-from innocap_drivers.ni_daqmx.link import Link
+from innocap_drivers.ni_daqmx.link import CardLink
 from innocap_drivers.ni_daqmx.rig import DaqRig
 
 __all__ = ["connect"]
@@ -19,6 +19,6 @@ def connect(bench: Bench) -> Iterator[Rig]:
             "an NI-DAQmx card must be its own digitiser, so that both share one clock; "
             "remove digitiser.address"
         )
-    link = Link(bench.generator.address, bench.timeout)
+    link = CardLink(bench.generator.address, bench.timeout)
     with closing(link), closing(DaqRig(link, bench)) as rig:
         yield rig

@@ -7,7 +7,7 @@ from nidaqmx.constants import ProductCategory, TerminalConfiguration
 
 from innocap.bench import Bench
 from innocap.errors import InstrumentError
-from innocap_drivers.ni_daqmx.link import Link
+from innocap_drivers.ni_daqmx.link import CardLink
 
 TERMINALS = {
     "differential": TerminalConfiguration.DIFF,
@@ -39,7 +39,7 @@ class Card:
     current: float
 
 
-def survey(link: Link, bench: Bench) -> Card:
+def survey(link: CardLink, bench: Bench) -> Card:
     system = link.system()
     present = system.devices.device_names
     if link.device.lower() not in (name.lower() for name in present):

@@ -5,21 +5,21 @@ from contextlib import closing, contextmanager
 from statistics import fmean
 
 from innocap.bench.knobs import Dial, KnobTable
-from innocap_drivers.ni_daqmx.link import Link
+from innocap_drivers.ni_daqmx.link import CardLink
 
 _READINGS = 16
 
 
 @contextmanager
 def connect(name: str, address: str, timeout: float) -> Iterator[Callable[[KnobTable], Dial]]:
-    with closing(Link(address, timeout)) as link:
+    with closing(CardLink(address, timeout)) as link:
         yield lambda table: _OutputDial(link, table)
 
 
 class _OutputDial:
     """It holds no task between calls: an output keeps its last value, and the rig needs the ADC."""
 
-    def __init__(self, link: Link, table: KnobTable) -> None:
+    def __init__(self, link: CardLink, table: KnobTable) -> None:
         self._link, self._name = link, f"ao{table.output}"
         self._peak = max(map(abs, table.bounds))
 

@@ -90,7 +90,7 @@ def _varint(number: int) -> bytes:
     return UInt64Value(value=number).SerializeToString()[1:]
 
 
-class Link:
+class CardLink:
     def __init__(self, address: str, timeout: float) -> None:
         match = _ADDRESS.fullmatch(address.strip())
         if not match:

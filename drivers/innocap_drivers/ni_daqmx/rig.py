@@ -16,7 +16,7 @@ from innocap.bench import Bench, Capture, Cost, Limits, Request, Settings
 from innocap.config.units import spell
 from innocap.errors import InputError, InstrumentError
 from innocap_drivers.ni_daqmx.card import TERMINALS, survey
-from innocap_drivers.ni_daqmx.link import Link, transcript
+from innocap_drivers.ni_daqmx.link import CardLink, transcript
 
 _LONGEST = 10_000_000  # Buffers are in the computer's memory, so the card sets no limit.
 # Seconds a read. The native library does not return for Ctrl-C, and the card idles during the last.
@@ -36,7 +36,7 @@ class _Armed:
 
 
 class DaqRig:
-    def __init__(self, link: Link, bench: Bench) -> None:
+    def __init__(self, link: CardLink, bench: Bench) -> None:
         self._link, self._bench = link, bench
         with link.doing("identify the card"):
             self._card = card = survey(link, bench)

@@ -46,7 +46,7 @@ _INSTANT = 1e11
 
 
 @dataclass(frozen=True)
-class _Part:
+class _Element:
     kind: str
     name: str
     nodes: list[str]
@@ -92,7 +92,7 @@ def _value(text: str, names: dict[str, float]) -> float:
     return evaluate(ast.parse(source, mode="eval").body)
 
 
-def _flattened(cards: list[str]) -> list[_Part]:
+def _flattened(cards: list[str]) -> list[_Element]:
     """Every part, with subcircuits expanded and values worked out."""
     bodies: dict[str, list[str]] = {"": []}
     within = ""
@@ -115,7 +115,7 @@ def _flattened(cards: list[str]) -> list[_Part]:
         ports: dict[str, str],
         given: dict[str, float],
         outer: dict[str, float],
-    ) -> Iterator[_Part]:
+    ) -> Iterator[_Element]:
         names = outer | given
         for card in bodies[body]:
             if card.startswith((".param", ".subckt")):
@@ -142,7 +142,7 @@ def _flattened(cards: list[str]) -> list[_Part]:
             if settings.keys() - {"ic"} or len(rest) != 1 or not re.match(r"[-+.\d{']", rest[0]):
                 raise ValueError("this part is not plain")
             named = [prefix + word for word in words[nodes : nodes + others]]
-            yield _Part(name[0], prefix + name, wired[:nodes], named, _value(rest[0], names))
+            yield _Element(name[0], prefix + name, wired[:nodes], named, _value(rest[0], names))
 
     parts = list(expand("", "", {}, {}, {}))
     if len({part.name for part in parts}) < len(parts):
@@ -160,7 +160,7 @@ def _split(card: str) -> tuple[list[str], dict[str, str]]:
 
 
 def _stamped(
-    parts: list[_Part], inputs: Sequence[str], outputs: Sequence[str], source_resistance: float
+    parts: list[_Element], inputs: Sequence[str], outputs: Sequence[str], source_resistance: float
 ) -> tuple[Matrix, Matrix, Matrix, Matrix]:
     """E, G, B and C of E x' + G x = B (s, 1), where C x is the volts of the inputs and outputs.
 

@@ -12,7 +12,7 @@ _SETTLING = 10e-6
 
 
 @dataclass(frozen=True)
-class Card:
+class CardModel:
     category: ProductCategory
     timebase: float
     inputs: int
@@ -65,7 +65,7 @@ class Card:
 
 
 CARDS = {
-    "USB-6363": Card(
+    "USB-6363": CardModel(
         ProductCategory.X_SERIES_DAQ,
         timebase=100e6,
         inputs=32,
@@ -76,7 +76,7 @@ CARDS = {
         output_rate=100e6 / 35,
         output_ranges=(5, 10),
     ),
-    "USB-6366": Card(
+    "USB-6366": CardModel(
         ProductCategory.X_SERIES_DAQ,
         timebase=100e6,
         inputs=8,
@@ -88,7 +88,7 @@ CARDS = {
         output_ranges=(5, 10),
         only_terminals=TerminalConfiguration.DIFF,
     ),
-    "USB-6211": Card(
+    "USB-6211": CardModel(
         ProductCategory.M_SERIES_DAQ,
         timebase=20e6,
         inputs=16,
@@ -101,7 +101,7 @@ CARDS = {
         names_terminals=False,
         even_writes=True,
     ),
-    "USB-6003": Card(
+    "USB-6003": CardModel(
         ProductCategory.USBDAQ,
         timebase=80e6,
         inputs=8,
@@ -113,7 +113,7 @@ CARDS = {
         output_ranges=(10,),
         shares_clock=False,
     ),
-    "USB-4431": Card(
+    "USB-4431": CardModel(
         ProductCategory.DSA,
         timebase=12.288e6,
         inputs=4,

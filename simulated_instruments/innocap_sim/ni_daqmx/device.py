@@ -13,8 +13,8 @@ from nidaqmx.error_codes import DAQmxErrors as Code
 from numpy.typing import NDArray
 
 from innocap.bench import Bench
-from innocap_sim.ni_daqmx.cards import Card
-from innocap_sim.ni_daqmx.task import Channel, Refusal, State, Task
+from innocap_sim.ni_daqmx.cards import CardModel
+from innocap_sim.ni_daqmx.task import Refusal, Task, TaskChannel, TaskState
 from innocap_sim.table import Table, Voltages
 
 _FAULTS = ("overflow", "dropped_connection", "missed_trigger")
@@ -107,7 +107,9 @@ class Acquisition:
                 row[:] = self.wave.at(start + skew + np.arange(count) / self.rate)[channel.number]
         return np.stack([self._convert(*pair) for pair in zip(volts, channels, strict=True)])
 
-    def _convert(self, volts: NDArray[np.float32], channel: Channel) -> NDArray[np.integer[Any]]:
+    def _convert(
+        self, volts: NDArray[np.float32], channel: TaskChannel
+    ) -> NDArray[np.integer[Any]]:
         card = self.task.card
         offset, step, square, cube = card.scaling(channel.number, channel.full_scale).tolist()
         top = 2 ** (card.bits - 1)
@@ -124,7 +126,7 @@ class Device:
     Unless it is paced in real time, a wait only moves its clock on.
     """
 
-    def __init__(self, card: Card, bench: Bench) -> None:
+    def __init__(self, card: CardModel, bench: Bench) -> None:
         self.card = card
         # Input and output divide one timebase, so these two flaws cannot arise.
         flawless = {"simulation.trigger_jitter": 0, "simulation.clock_offset_ppm": 0}
@@ -164,11 +166,11 @@ class Device:
         elif action is TaskMode.TASK_VERIFY:
             task.verify()
         elif action is TaskMode.TASK_UNRESERVE:
-            task.state = State.IDLE
+            task.state = TaskState.IDLE
         else:
-            state = State.COMMITTED if action is TaskMode.TASK_COMMIT else State.RESERVED
+            state = TaskState.COMMITTED if action is TaskMode.TASK_COMMIT else TaskState.RESERVED
             self._reserve(task)
-            if state is State.COMMITTED and not task.buffer_size:
+            if state is TaskState.COMMITTED and not task.buffer_size:
                 _check_written(task)
             task.state = max(task.state, state)
 

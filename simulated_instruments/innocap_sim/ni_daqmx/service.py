@@ -28,14 +28,14 @@ from nidaqmx.error_codes import DAQmxWarnings
 from numpy.polynomial.polynomial import polyval
 
 from innocap.errors import InnocapError
-from innocap_sim.ni_daqmx.cards import Card
+from innocap_sim.ni_daqmx.cards import CardModel
 from innocap_sim.ni_daqmx.device import Device, Dropped
 from innocap_sim.ni_daqmx.task import (
     DEVICE,
-    Channel,
     Refusal,
     Task,
-    Timing,
+    TaskChannel,
+    TaskTiming,
     check_device,
     local_terminal,
     locate,
@@ -146,7 +146,7 @@ class Service(grpc.GenericRpcHandler):
         task.edit()
         finite = request.sample_mode_raw == AcquisitionType.FINITE.value
         source = local_terminal(request.source)
-        task.timing = Timing(request.rate, source, request.samps_per_chan, finite)
+        task.timing = TaskTiming(request.rate, source, request.samps_per_chan, finite)
 
     def CfgDigEdgeStartTrig(self, request: Any) -> None:
         task = self._task(request)
@@ -265,7 +265,7 @@ def _order(fill_mode: int) -> Any:
     return "C" if fill_mode == FillMode.GROUP_BY_CHANNEL.value else "F"
 
 
-def _of_device(model: str, card: Card) -> dict[str, Any]:
+def _of_device(model: str, card: CardModel) -> dict[str, Any]:
     return {
         "PRODUCT_TYPE": model,
         "PRODUCT_CATEGORY": card.category.value,
@@ -283,12 +283,12 @@ def _of_device(model: str, card: Card) -> dict[str, Any]:
     }
 
 
-def _of_input(card: Card, number: int) -> dict[str, Any]:
+def _of_input(card: CardModel, number: int) -> dict[str, Any]:
     bits = sum(_TERMINAL_BITS[wiring.name] for wiring in card.terminals(number))
     return {"PHYSICAL_CHAN_AI_TERM_CFGS": bits}
 
 
-def _of_channel(task: Task, channel: Channel) -> dict[str, Any]:
+def _of_channel(task: Task, channel: TaskChannel) -> dict[str, Any]:
     shared = {"PHYSICAL_CHAN_NAME": channel.name}
     if task.kind == "ao":
         return shared | {

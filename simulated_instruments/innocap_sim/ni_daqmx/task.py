@@ -10,7 +10,7 @@ from nidaqmx.error_codes import DAQmxErrors as Code
 from nidaqmx.utils import unflatten_channel_string
 from numpy.typing import NDArray
 
-from innocap_sim.ni_daqmx.cards import Card
+from innocap_sim.ni_daqmx.cards import CardModel
 
 DEVICE = "Dev1"
 
@@ -23,14 +23,14 @@ class Refusal(Exception):
         self.code = code
 
 
-class State(IntEnum):
+class TaskState(IntEnum):
     IDLE = 0
     RESERVED = 1
     COMMITTED = 2
 
 
 @dataclass(frozen=True)
-class Channel:
+class TaskChannel:
     name: str
     number: int
     full_scale: float
@@ -42,7 +42,7 @@ class Channel:
 
 
 @dataclass(frozen=True)
-class Timing:
+class TaskTiming:
     rate: float
     source: str
     samples: int
@@ -52,14 +52,14 @@ class Timing:
 @dataclass
 class Task:
     name: str
-    card: Card
+    card: CardModel
     kind: str = ""
     """Either ai or ao, once it has a channel."""
-    channels: list[Channel] = field(default_factory=list)
-    timing: Timing | None = None
+    channels: list[TaskChannel] = field(default_factory=list)
+    timing: TaskTiming | None = None
     """None: on demand."""
     trigger: str = ""
-    state: State = State.IDLE
+    state: TaskState = TaskState.IDLE
     """What was asked for explicitly, and so what a stop returns to."""
     running: bool = False
     buffer_size: int = 0
@@ -73,7 +73,7 @@ class Task:
         """Any change of a setting undoes a commit."""
         if self.running:
             raise Refusal(Code.CANNOT_SET_PROPERTY_WHEN_TASK_RUNNING)
-        self.state = State.IDLE
+        self.state = TaskState.IDLE
 
     def add(self, kind: str, names: str, low: float, high: float, terminals: int = -1) -> None:
         self.edit()
@@ -89,7 +89,7 @@ class Task:
                 raise Refusal(Code.CHAN_ALREADY_IN_TASK, name)
             number, internal = locate(self.card, kind, name)
             wiring = self._wiring(number, terminals) if kind == "ai" and not internal else None
-            self.channels.append(Channel(name, number, full_scale, limit, wiring, internal))
+            self.channels.append(TaskChannel(name, number, full_scale, limit, wiring, internal))
         self.kind = kind
 
     def _wiring(self, number: int, terminals: int) -> TerminalConfiguration:
@@ -100,7 +100,7 @@ class Task:
             raise Refusal(Code.INVALID_ATTRIBUTE_VALUE, "Property: DAQmx_AI_TermCfg")
         return asked
 
-    def channel(self, names: str) -> Channel:
+    def channel(self, names: str) -> TaskChannel:
         """The first of the channels named."""
         for channel in self.channels:
             if not names or channel.name == unflatten_channel_string(names)[0]:
@@ -108,7 +108,7 @@ class Task:
         raise Refusal(Code.CHAN_NOT_IN_TASK, names)
 
     @property
-    def clock(self) -> Timing:
+    def clock(self) -> TaskTiming:
         if not self.timing:
             raise Refusal(Code.ATTRIBUTE_NOT_SUPPORTED_IN_TASK_CONTEXT)
         return self.timing
@@ -179,7 +179,7 @@ def check_device(name: str) -> None:
         raise Refusal(Code.INVALID_DEVICE_ID, name)
 
 
-def locate(card: Card, kind: str, name: str) -> tuple[int, bool]:
+def locate(card: CardModel, kind: str, name: str) -> tuple[int, bool]:
     """A physical channel's number, and whether it is an input wired inside to an output."""
     device, _, local = name.lower().strip("/").partition("/")
     check_device(device)

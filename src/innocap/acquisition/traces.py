@@ -12,7 +12,7 @@ from innocap.errors import InstrumentFault
 from innocap.signals.fir import Array
 from innocap.signals.interpolation import resample
 from innocap.signals.readout import to_volts
-from innocap.signals.reference import GAIN_TOLERANCE, Comparison, compare
+from innocap.signals.reference import GAIN_TOLERANCE, ReferenceMatch, compare
 from innocap.signals.staircase import Timing
 from innocap.signals.sync import Alignment, Frame, align
 
@@ -158,7 +158,7 @@ class Upload:
         origin = alignment.start - lead * alignment.ratio
         first = max(0, round(origin))
         codes = capture.codes[:, first : first + int(frame.spacing * pace + lead)]
-        found = Comparison(Timing(origin - first, pace * alignment.ratio), (1.0, 1.0))
+        found = ReferenceMatch(Timing(origin - first, pace * alignment.ratio), (1.0, 1.0))
         if not marks_only:
             played = self.played[:, slot, frame.silence : frame.body_start + frame.spacing]
             record = np.multiply(codes[0], self.mark / alignment.height, dtype=np.float32)

@@ -66,7 +66,7 @@ _SUBSAMPLE, _LEVELS = 2048, 32
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ReferenceMatch:
     timing: Timing
     gains: tuple[float, float]
     """Of the first mark and of the last: the record over what was played."""
@@ -84,7 +84,7 @@ def compare(
     mark: int,
     shared_clock: bool = False,
     drives: int = 1,
-) -> Comparison:
+) -> ReferenceMatch:
     """Fit (outputs, samples) `played` to the reference's `record` of it.
 
     Both begin and end with a sync mark of `mark` generator samples, which gave the `rough` timing.
@@ -96,7 +96,7 @@ def compare(
     record = record[: int(rough.origin + played.shape[1] * rough.pace)]
     blocks, edge = count_blocks(played, rough.pace), math.ceil(mark * rough.pace)
 
-    def fitted(timing: Timing) -> _Fit:
+    def fitted(timing: Timing) -> _ReferenceFit:
         source = mixed(record, played, timing)
         held = timing.held(source, record.size)
         if shared_clock or _is_sharp(record, held, source, timing, blocks):
@@ -106,7 +106,9 @@ def compare(
             timing, views = rough, [rough.band_limited(row, record.size) for row in played]
             drive, sharp_source = views[0], None
         model, spacing = _through_the_path(views, record), 0.0 if shared_clock else timing.spacing
-        return _Fit(record, held, drive, model, sharp_source, timing, spacing, edge, blocks)
+        return _ReferenceFit(
+            record, held, drive, model, sharp_source, timing, spacing, edge, blocks
+        )
 
     if shared_clock:
         return fitted(rough).comparison()
@@ -154,7 +156,7 @@ def _through_the_path(views: list[Array], record: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class _Fit:
+class _ReferenceFit:
     """A record and its model, each (samples,), and the tests for faults."""
 
     record: Array
@@ -177,11 +179,11 @@ class _Fit:
     def sharp(self) -> bool:
         return self.source is not None
 
-    def comparison(self) -> Comparison:
+    def comparison(self) -> ReferenceMatch:
         first, misfit = _gain(self.record[: self.mark], self.drive[: self.mark])
         last, last_misfit = _gain(self.record[-self.mark :], self.drive[-self.mark :])
         gain_error = max(misfit, last_misfit) * self.spacing / self.timing.pace
-        found = Comparison(self.timing, (first, last), gain_error, self._resolution)
+        found = ReferenceMatch(self.timing, (first, last), gain_error, self._resolution)
         if self.slipped(2 * max(0, gain_error - _HEAVY_LOAD) + found.resolution):
             return replace(found, fault="slip")
         if self.has_gap():
