@@ -9,7 +9,7 @@ import numpy as np
 from innocap.acquisition import traces
 from innocap.acquisition.operator import Operator
 from innocap.api import load
-from innocap.signals.reference import Comparison
+from innocap.signals.reference import ReferenceMatch
 from innocap.theory import bench_model
 from tests.runs import measured, split_at
 
@@ -67,7 +67,9 @@ def bad_clock(folder, bench="sim-duffing"):
     flawless, aligned = c_i("flawless", 0, 0), c_i("aligned", 10e-6, 100)
     with (
         mock.patch.object(traces, "align", trusting_the_trigger),
-        mock.patch.object(traces, "compare", lambda _, __, rough, *___: Comparison(rough, (1, 1))),
+        mock.patch.object(
+            traces, "compare", lambda _, __, rough, *___: ReferenceMatch(rough, (1, 1))
+        ),
     ):
         return flawless, aligned, c_i("unaligned", 10e-6, 100)
 

@@ -21,6 +21,7 @@ from innocap.signals.staircase import (
     beside,
     count_blocks,
     count_edges,
+    covariance,
     median,
     mixed,
     step_power,
@@ -62,7 +63,7 @@ _ON_EDGE = 0.1
 """Of the spacing of the phases."""
 _QUIET = (0.945, 0.985)
 """The part of a mark, near its end, that is surely silent."""
-_SUBSAMPLE, _LEVELS = 2048, 32
+_SUBSAMPLE, _LEVELS, _TABLE = 2048, 32, 2048
 
 
 @dataclass(frozen=True)
@@ -123,9 +124,9 @@ def compare(
 
 def _gain(record: Array, model: Array) -> tuple[float, float]:
     """The record over the model, and the rms of what that leaves, as a share."""
-    model = model - model.mean()
-    gain = float((record * model).sum() / (model * model).sum())
-    return gain, float((record / gain - model).std() / model.std())
+    power = covariance(model, model)
+    gain = covariance(record, model) / power
+    return gain, math.sqrt(max(0, covariance(record, record) / gain**2 / power - 1))
 
 
 def _is_sharp(record: Array, held: Array, source: Array, timing: Timing, blocks: int) -> bool:
@@ -142,7 +143,8 @@ def _is_sharp(record: Array, held: Array, source: Array, timing: Timing, blocks:
 
 def _through_the_path(views: list[Array], record: Array) -> Array:
     """The sum of the views, each through the linear filter that brings it closest to the record."""
-    if (added := record - views[0]).var() < _NO_PATH * record.var():
+    added = record - views[0]
+    if covariance(added, added) < _NO_PATH * covariance(record, record):
         return np.asarray(views[0] + added.mean())
     size = fft.next_fast_len(record.size, real=True)
     spectra = [fft.rfft(view - view.mean(), size) for view in views]
@@ -303,9 +305,11 @@ class _ReferenceFit:
             return False
         expected, seen, zero = model[some], record[some], self._silence.mean()
         # What the record usually shows at each level of the model: a diode may clamp it.
-        level = ((expected - expected.min()) * (_LEVELS / (np.ptp(expected) or 1))).astype(int)
+        low, span = expected.min(), np.ptp(expected) or 1
+        level = ((expected - low) * (_LEVELS / span)).astype(int)
         counts = np.bincount(level)
         curve = [np.bincount(level, x)[counts > 0] / counts[counts > 0] for x in (expected, seen)]
+        usual = np.interp(low + span * (np.arange(_TABLE) + 0.5) / _TABLE, curve[0], curve[1])
         # A sharp edge may show a sample early or late.
         allowed = [self.model]
         if self.sharp or self.timing.pace >= 2:
@@ -313,7 +317,8 @@ class _ReferenceFit:
 
         def lacking(at: Array) -> tuple[Array, Array]:
             """The volts that are due at some samples, and those of them that are not there."""
-            near = np.interp([each[self.mark + at] for each in allowed], curve[0], curve[1])
+            models = np.array([each[self.mark :].take(at) for each in allowed])
+            near = usual.take(((models - low) * (_TABLE / span)).astype(int), mode="clip")
             nearest, due = record[at].clip(near.min(axis=0), near.max(axis=0)), near[0] - zero
             return due, (nearest - record[at]) * np.sign(due)
 

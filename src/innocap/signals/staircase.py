@@ -15,6 +15,7 @@ from innocap.signals.fir import Array, fir_at
 _REACH, _PHASES = 12, 256
 """Of the band-limited view: digitiser samples on each side, and instants in a generator sample."""
 _EDGES_IN_A_BLOCK = 32
+_HELD_AT_ONCE = 1024
 LEAST_BLOCK = 256
 """Samples of the slower clock."""
 _SIMPLE = 32
@@ -213,6 +214,17 @@ def _to_the_sample(record: Array, played: Array, rough: Timing) -> Timing:
 
 
 @compiled
+def covariance(a: Array, b: Array) -> float:
+    """In one pass, since NumPy's takes several."""
+    sum_a = sum_b = products = 0.0
+    for i in range(a.size):
+        sum_a += a[i]
+        sum_b += b[i]
+        products += np.float64(a[i]) * b[i]
+    return (products - sum_a * sum_b / a.size) / a.size
+
+
+@compiled
 def _product_of_steps(a: Array, b: Array) -> float:
     total, next_a, next_b = np.float32(0), a[1:], b[1:]
     for i in range(a.size - 1):
@@ -223,9 +235,14 @@ def _product_of_steps(a: Array, b: Array) -> float:
 @compiled
 def _hold(played: Array, first: float, step: float, out: Array) -> None:
     """An instant on an edge shows the sample before it."""
-    for i in range(out.size):
-        index = math.ceil(first + i * step) - 1
-        out[i] = played[index] if 0 <= index < played.size else 0
+    # Apart from the look-up, finding the places is vectorised. Negative ones wrap past the end.
+    places = np.empty(_HELD_AT_ONCE, np.uint32)
+    for begin in range(0, out.size, places.size):
+        part = out[begin : begin + places.size]
+        for i in range(part.size):
+            places[i] = np.int32(np.ceil(first + (begin + i) * step)) - np.int32(1)
+        for i in range(part.size):
+            part[i] = played[places[i]] if places[i] < played.size else 0
 
 
 @compiled
