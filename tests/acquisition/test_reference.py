@@ -57,3 +57,14 @@ def test_a_slow_generator_is_timed_on_a_locked_clock_as_on_a_free_one(take, one_
     assert point.settings["timing_resolution"] < 30e-9
     truth = closed_form(point, *load("rlc-quick", "sim-rlc-direct", cold | rates))
     assert split_at(point).c_ip == pytest.approx(truth, abs=1e-5)
+
+
+def test_edges_that_a_capacitor_half_rounds_off_are_no_change_of_gain(take, tmp_path):
+    (tmp_path / "rc.cir").write_text(
+        "Loaded\nC0 a 0 47n\nR1 a x 50\nC1 x 0 100n\nR2 b y 100\nC2 y x 220n\n.end\n"
+    )
+    circuit = {"kind": "netlist", "file": tmp_path / "rc.cir", "inputs": "a,b", "outputs": "x"}
+    wiring = {"circuit": circuit, "generator.drive": [1, 2], "generator.noise": None}
+    size = {"symbols": 150, "inputs": 20, "trials": 2, "digitiser.rate": 170e3}
+    (point,) = take(wiring | size | {"limits.current": 1}).points
+    assert not point.rows("rejected")

@@ -43,6 +43,8 @@ class Trace:
     """Seconds from the start of the recording to the start of the trial's frame."""
     gain: float
     """The marks' height on the reference, over the height that was played."""
+    rough_gain: float
+    """The same by the marks' match alone, with no model of the edges."""
     gain_error: float
     """More than noise and the phase of the sampling can move `gain` by."""
     clipped: tuple[float, ...]
@@ -80,13 +82,21 @@ def _same_gain(first: float, later: float, error: float) -> bool:
 
 @dataclass
 class ReferenceGain:
-    """The gain that the reference showed first, to which later trials are held."""
+    """The gain that the reference showed first, to which later trials are held.
+
+    Edges that are half rounded off fit either of two models, whose gains differ by some percent.
+    A real change moves the rough gain as well.
+    """
 
     first: float | None = None
+    _first_rough: float | None = None
 
     def checked(self, trace: Trace) -> Trace | GainFault:
         self.first = self.first or trace.gain
         if _same_gain(self.first, trace.gain, trace.gain_error):
+            self._first_rough = self._first_rough or trace.rough_gain
+            return trace
+        if self._first_rough and _same_gain(self._first_rough, trace.rough_gain, 0.0):
             return trace
         return GainFault(
             f"the reference channel's gain is {trace.gain / self.first:.3g} times what it was; "
@@ -166,7 +176,8 @@ class Upload:
                 record, played, found.timing, frame.mark, self.shared_clock, self.drives
             )
         per_code = float(capture.scaling[0, 1]) / self.mark
-        gain, last_gain = (each * alignment.height * per_code for each in found.gains)
+        rough_gain = alignment.height * per_code
+        gain, last_gain = (each * rough_gain for each in found.gains)
         # A mark averages the noise down about twelvefold, so the rms is a wide margin.
         noise = float(codes[0, int(0.95 * lead) : int(0.995 * lead)].std())
         gain_error = abs(noise * per_code) + abs(gain) * found.gain_error
@@ -196,6 +207,7 @@ class Upload:
             resolution=found.resolution / self.settings.digitiser_rate,
             delay=((first + start) / pace / ratio - frame.body_start) / rate,
             gain=gain,
+            rough_gain=rough_gain,
             gain_error=gain_error,
             clipped=tuple(clipped),
             peak=tuple(peak),
