@@ -67,7 +67,7 @@ class _Deadline(grpc.UnaryUnaryClientInterceptor):
 class _Withheld(np.ndarray[Any, Any]):
     """An array in which `nidaqmx`'s gRPC client finds no values to copy."""
 
-    flat = ()
+    flat: Any = ()
 
 
 class _Packer(grpc.UnaryUnaryClientInterceptor):
