@@ -58,7 +58,10 @@ def find_delay(template: Array, record: Array) -> Delay:
     """
     template, record = (x - x.mean(dtype=float) for x in (template, record))
     most = len(template) // 2
-    shift = float(correlation(np.pad(record, most), template)[: 2 * most + 1].argmax() - most)
+    size = fft.next_fast_len(max(len(record), len(template)) + most + 1, real=True)
+    one, other = (fft.rfft(x, size) for x in (record, template))
+    by_lag = np.roll(fft.irfft(one * other.conj(), size), most)
+    shift = float(by_lag[: 2 * most + 1].argmax() - most)
     # The overlap shrinks with the lag, which pulls that peak towards 0 for a smooth signal. And
     # the peak of a signal that fills the whole band is placed without bias only at a whole lag.
     for _ in range(_MOST_MOVES):
