@@ -55,3 +55,14 @@ def test_the_gains_that_tune_measures_have_the_circuits_phase():
         spacing, gains = measure_gains(bench, connection.rig, 100e3, 4096, 1.0)
     _, truth = signal.freqs(*RLC, 2 * np.pi * spacing * np.arange(1, 151))
     np.testing.assert_allclose(gains[:, :150], [truth] * 3, rtol=0.02)
+
+
+def test_correcting_the_skew_adds_no_direction_to_a_noise_free_circuit(tmp_path):
+    (tmp_path / "lc.cir").write_text("16 kHz\nL1 in a 1m\nC1 a b 100n\nR1 b 0 20\n.end\n")
+    circuit = {"kind": "netlist", "file": tmp_path / "lc.cir", "inputs": "in", "outputs": "a,b"}
+    card = {"circuit": circuit, "digitiser.readout": [1, 2], "generator.rate": 200e3}
+    run = measured(tmp_path / "run", bench="sim-rlc-ni", overrides=QUIET | card)
+    for taps in (2, 3):
+        (point,) = innocap.analyze(run, taps=taps, tasks=False).points
+        assert point.c_ip == pytest.approx(point.theory_c_ip, abs=0.2)
+        assert "negative_delay" not in [finding.code for finding in point.findings]
