@@ -109,11 +109,12 @@ class Dial(Protocol):
     def read(self) -> float: ...
 
     def set_up(self) -> None:
-        """Called once, after the safe value is first written."""
+        """Called once, after the safe value is first written. Most dials have nothing to do."""
+        return
 
 
 @dataclass
-class IdealDial:
+class IdealDial(Dial):
     """A simulated dial, which stands wherever it is put."""
 
     value: float
@@ -124,11 +125,8 @@ class IdealDial:
     def read(self) -> float:
         return self.value
 
-    def set_up(self) -> None:
-        pass
 
-
-class FunctionDial:
+class FunctionDial(Dial):
     """The user's function, called as a QCoDeS parameter is. Constructing it runs their file."""
 
     def __init__(self, name: str) -> None:
@@ -156,9 +154,6 @@ class FunctionDial:
             raise InstrumentError(
                 f"{self._name}() failed ({error!r}); with no argument it must return the value"
             ) from error
-
-    def set_up(self) -> None:
-        pass
 
 
 @cache

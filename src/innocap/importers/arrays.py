@@ -13,15 +13,13 @@ import numpy as np
 
 from innocap.errors import InputError
 from innocap.importers.columns import (
-    FileArray,
     names_channels,
-    recording_of,
     require_one_channel,
     timed,
 )
 from innocap.importers.labels import Heading, Metadata, any_unit, parse_heading
-from innocap.importers.recording import Recording
-from innocap.importers.timebase import Array, Clock
+from innocap.importers.recording import FileArray, Recording
+from innocap.importers.timebase import Array, Timebase
 
 Item = tuple[str, Any, Mapping[str, Any]]
 """A path, whatever the file holds under it, and its attributes. A group holds None."""
@@ -70,9 +68,9 @@ def read_wav(path: Path) -> Recording:
         warnings.simplefilter("ignore", wavfile.WavFileWarning)
         warnings.filterwarnings("error", "Reached EOF prematurely")
         rate, frames = wavfile.read(path)
-    clock = Clock(1 / rate)
+    clock = Timebase(1 / rate)
     columns = enumerate(np.atleast_2d(frames.T))
-    return recording_of(path, [FileArray(Heading(f"ch{n}"), x, clock) for n, x in columns], [])
+    return Recording.of(path, [FileArray(Heading(f"ch{n}"), x, clock) for n, x in columns])
 
 
 def read_parquet(path: Path) -> Recording:
@@ -93,7 +91,7 @@ def read_parquet(path: Path) -> Recording:
             columns.append(FileArray(parse_heading("index" if unnamed else name), values))
         else:
             notes.append(f"left out {name}, which holds no numbers")
-    return recording_of(path, timed(columns, notes), notes)
+    return Recording.of(path, timed(columns, notes), notes)
 
 
 def read_netcdf3(path: Path) -> Recording:
@@ -250,7 +248,7 @@ def _assemble(path: Path, items: Iterable[Item]) -> Recording:
     intervals = {group: Metadata(pairs).interval for group, pairs in facts.items()}
     stated = {group: interval for group, interval in intervals.items() if interval}
     columns = [_column(*array, stated) for array in arrays]
-    return recording_of(path, timed(columns, notes), notes)
+    return Recording.of(path, timed(columns, notes), notes)
 
 
 def _column(
@@ -273,7 +271,7 @@ def _column(
     interval = own.interval or intervals.get(group) or (others.pop() if len(others) == 1 else None)
     start = attributes.get("start") if "wf_increment" in attributes else None
     values = _unpacked(values.ravel() if values.size in values.shape else values, attributes)
-    return FileArray(heading, values, Clock(interval, start))
+    return FileArray(heading, values, Timebase(interval, start))
 
 
 def _unpacked(values: Array, attributes: Mapping[str, Any]) -> Array:

@@ -9,9 +9,8 @@ import numpy as np
 
 from innocap.config.units import spell
 from innocap.errors import InputError, option
-from innocap.importers.options import ImportOptions
 from innocap.importers.selection import FileSet, Pick, Picks, counted
-from innocap.importers.timebase import Clock
+from innocap.importers.timebase import Timebase
 
 _OVERSAMPLING = 2
 """Even samples for each of a simulator's points, where symbols are to be read from them."""
@@ -21,8 +20,8 @@ _MOST_UPSAMPLING = 100
 class Captures:
     """The captures of a set of files. The rate is known once one has been taken."""
 
-    def __init__(self, files: FileSet, options: ImportOptions) -> None:
-        self.files, self.options, self.rate = files, options, options.rate
+    def __init__(self, files: FileSet) -> None:
+        self.files, self.options, self.rate = files, files.options, files.options.rate
         self._timed = ""
         """The channel that the rate was first taken from."""
 
@@ -43,29 +42,17 @@ class Captures:
         count = len(lead.clock.segments) + 1
         parts = {}
         for role, pick in members(capture):
-            own = list(pairwise([0, *pick.clock.segments, self.length(pick)]))
+            own = list(pairwise([0, *pick.clock.segments, pick.length]))
             if len(own) != count and (role != "input" or len(own) > 1):
                 raise InputError(
                     f"{lead} has {count} segments, and {pick} has {len(own)}; import channels "
                     "that were acquired together"
                 )
-            parts[pick] = [replace(self.part(pick, *span), segment=n) for n, span in enumerate(own)]
+            parts[pick] = [replace(pick.part(*span), segment=n) for n, span in enumerate(own)]
         for n in range(count):
             yield each(
                 capture, {pick: own[n % len(own)] for pick, own in parts.items()}.__getitem__
             )
-
-    def length(self, pick: Pick) -> int:
-        return int(pick.values.shape[self._along(pick)])
-
-    def part(self, pick: Pick, begin: int, end: int) -> Pick:
-        """The samples from `begin` up to `end`."""
-        values = pick.values[(slice(None),) * self._along(pick) + (slice(begin, end),)]
-        rows = None if pick.rows is None else pick.rows[begin:end]
-        return replace(pick, values=values, clock=pick.clock.part(range(begin, end)), rows=rows)
-
-    def _along(self, pick: Pick) -> int:
-        return pick.axes(self.options.axes).index("sample")
 
     def _with_lost_rows(self, pick: Pick) -> Pick:
         """The samples, with NaN for each that the time axis skips."""
@@ -76,15 +63,13 @@ class Captures:
         lost = np.round((time[jumps] - time[jumps - 1]) / interval) - 1
         if not (lost.min() >= 1 and lost.sum() <= time.size):
             return pick
-        values = np.insert(
-            pick.values * 1.0, jumps.repeat(lost.astype(int)), np.nan, self._along(pick)
-        )
-        return replace(pick, values=values, clock=Clock(interval, pick.clock.start), rows=None)
+        values = np.insert(pick.values * 1.0, jumps.repeat(lost.astype(int)), np.nan, pick.along)
+        return replace(pick, values=values, clock=Timebase(interval, pick.clock.start), rows=None)
 
     def _needs_resampling(self, pick: Pick) -> bool:
         """Jittered rows are steps as they stand, unless symbols of some duration are asked for."""
         time, options = pick.clock.time, self.options
-        if time is None or time.size != self.length(pick) or pick.clock.jumps:
+        if time is None or time.size != pick.length or pick.clock.jumps:
             return False
         if options.symbol_time and time.size * options.symbol_time < 1.5 * (time[-1] - time[0]):
             return False  # These are the symbols themselves.
@@ -136,11 +121,11 @@ class Captures:
         places = np.interp(start + np.arange(count) / self.rate, time, rows)
         # A simulator means straight lines. They would take a third off a recording's white noise.
         degree = 1 if simulated or time.size < 8 or not np.isfinite(pick.values).all() else 7
-        along = self._along(pick)
+        along = pick.along
         known = pick.values.take(rows, along)
         values = make_interp_spline(rows, known, degree, axis=along, check_finite=False)(places)
         self.files.note(f"resampled evenly, at {spell(self.rate, 'S/s')}", pick.recording.path)
-        return replace(pick, values=values, clock=Clock(1 / self.rate, start), rows=None)
+        return replace(pick, values=values, clock=Timebase(1 / self.rate, start), rows=None)
 
     def _even_rate(self, mean: float, simulated: bool) -> float:
         """A round rate near the mean, or one that puts each tap of a symbol on a sample."""
@@ -178,7 +163,7 @@ class Captures:
             return
         first, last = picks[starts.argmin()], picks[starts.argmax()]
         apart = f"{last.name} starts {spell(float(np.ptp(starts)), 's')} after {first.name}"
-        count = int(min(self.length(pick) - n for pick, n in zip(picks, early, strict=True)))
+        count = int(min(pick.length - n for pick, n in zip(picks, early, strict=True)))
         if count < 2:
             raise InputError(
                 f"{first.recording.path}: by their start times {apart}, so they share no time; "
@@ -188,7 +173,7 @@ class Captures:
         shared = f"{apart}; kept the {counted(count, 'sample')} that they share"
         self.files.note(shared, first.recording.path)
         for pick, n in zip(picks, map(int, early), strict=True):
-            yield pick, self.part(pick, n, n + count)
+            yield pick, pick.part(n, n + count)
 
 
 def members(capture: Picks) -> Iterator[tuple[str, Pick]]:

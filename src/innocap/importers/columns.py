@@ -3,15 +3,14 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from innocap.errors import InputError
-from innocap.importers.labels import Heading, Unit
-from innocap.importers.recording import Channel, Recording, unused
-from innocap.importers.timebase import Array, Clock, fit_clock, is_rounded
+from innocap.importers.labels import Unit
+from innocap.importers.recording import FileArray
+from innocap.importers.timebase import Array, Timebase, fit_clock, is_rounded
 
 _PROBED = 2000
 """Steps that are looked at, to tell whether a column runs one way."""
@@ -26,20 +25,10 @@ _FEWEST_TIMES = 8
 
 
 @dataclass(frozen=True)
-class FileArray:
-    """An array as a file holds it, which may turn out to be a time axis."""
-
-    heading: Heading
-    values: Array
-    clock: Clock = field(default_factory=Clock)
-    """What the file states of its timing."""
-
-
-@dataclass(frozen=True)
 class _Axis:
     place: int
     column: FileArray
-    clock: Clock
+    clock: Timebase
     note: str = ""
 
 
@@ -70,22 +59,6 @@ def timed(columns: Sequence[FileArray], notes: list[str]) -> list[FileArray]:
                 used["time runs backwards in the file, so its last row is sample 0"] = None
     notes += filter(None, used)
     return list(channels.values())
-
-
-def recording_of(path: Path, channels: Sequence[FileArray], notes: list[str]) -> Recording:
-    """The recording of columns that have been `timed`. Units lose their prefixes."""
-    recording = Recording(path, notes=notes)
-    for column in channels:
-        heading = column.heading
-        symbol = heading.unit.symbol if heading.unit and not heading.spells_seconds else ""
-        name = unused(heading.name, recording.channels)
-        recording.channels[name] = Channel(_scaled(column), symbol, heading.label, column.clock)
-    return recording
-
-
-def _scaled(column: FileArray) -> Array:
-    unit = column.heading.unit
-    return column.values * unit.scale if unit and unit.scale != 1 else column.values
 
 
 def _in_seconds(column: FileArray) -> FileArray:
@@ -212,7 +185,7 @@ def _axis(place: int, column: FileArray) -> _Axis:
         rows = fit_clock(column.values, None, stated.segments)
         clock = replace(stated, segments=rows.segments, jumps=rows.jumps, backwards=rows.backwards)
         return _Axis(place, column, clock)
-    clock = fit_clock(_scaled(column), stated.interval, stated.segments)
+    clock = fit_clock(column.scaled, stated.interval, stated.segments)
     if heading.dated and clock.spacing == "uneven":  # No simulator writes dates.
         clock = replace(clock, spacing="jittered")
     if heading.in_seconds or stated.interval:
@@ -225,7 +198,7 @@ def _axis(place: int, column: FileArray) -> _Axis:
     return _Axis(place, column, clock, f"{which} has no unit, and is taken as dates in {unit}")
 
 
-def _calendar(clock: Clock) -> tuple[str, float] | None:
+def _calendar(clock: Timebase) -> tuple[str, float] | None:
     """The unit, and its seconds, of times so large that they must be dates of this century."""
     if not (clock.interval and clock.start):
         return None

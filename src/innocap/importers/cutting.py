@@ -46,8 +46,6 @@ class Cut:
     rate: float | None
     lead: Pick
     """The first readout, which the other channels must match."""
-    total: int
-    """Its samples."""
     length: int
     """The samples of a trial."""
     window: range
@@ -55,7 +53,7 @@ class Cut:
 
     @classmethod
     def of(cls, lead: Pick, options: ImportOptions, rate: float | None) -> "Cut":
-        total = lead.values.shape[lead.axes(options.axes).index("sample")]
+        total = lead.length
         stop = options.stop or total
         length = options.period or stop - options.first
         if stop > total or not 0 < length <= stop - options.first:
@@ -65,7 +63,7 @@ class Cut:
                 f"{option('period')} and {option('skip_periods')}"
             )
         window = range(options.first, stop - (stop - options.first) % length)
-        return cls(options, rate, lead, total, length, window)
+        return cls(options, rate, lead, length, window)
 
     def gather(self, groups: list[list[Pick]], is_input: bool) -> Named:
         """All the channels of one role, from the arrays that each of its names picked."""
@@ -84,11 +82,11 @@ class Cut:
         return _joined(blocks, ORDER.index("channel"), groups[-1][0]), names
 
     def _samples(self, pick: Pick, is_input: bool) -> Named:
-        values, names = pick.arranged(pick.axes(self.options.axes))
+        values, names = pick.arranged()
         count, window = values.shape[3], self.window
-        if count != self.total and not (self.options.stop and count >= self.options.stop):
+        if count != self.lead.length and not (self.options.stop and count >= self.options.stop):
             if not (is_input and self._is_one_trial(count)):
-                raise _unequal_lengths(pick, count, str(self.lead), self.total)
+                raise _unequal_lengths(pick, count, str(self.lead), self.lead.length)
             window = range(count)
         values = values[..., window.start : window.stop]
         # A missing symbol would spoil every step that remembers it, so it cannot be left out.
@@ -110,13 +108,12 @@ class Cut:
 class Cutter:
     """The trials of a set of files. Names, length and rate are known once one has been taken."""
 
-    def __init__(self, files: FileSet, options: ImportOptions) -> None:
-        self.files, self.options = files, options
-        self.captures = Captures(files, options)
-        if not options.axes and (axes := _evident_axes(self.captures, options)):
-            self.options = self.captures.options = options.model_copy(update={"axes": axes})
+    def __init__(self, files: FileSet) -> None:
+        if not files.options.axes and (axes := _evident_axes(Captures(files), files.options)):
+            files.options = files.options.model_copy(update={"axes": axes})
             taken = option("axes", ",".join(axes))
             files.note(f"took {taken}, since the array repeats along that trial axis", *files.paths)
+        self.files, self.options, self.captures = files, files.options, Captures(files)
         self.names: dict[str, list[str]] = {}
         """The channels of each role: readout, input and reference."""
         self.length = 0
@@ -124,7 +121,7 @@ class Cutter:
         """The most samples that --trim took off the end of a record."""
         self._measured = ""
         self._shortest = sys.maxsize
-        if options.trim and not options.period:
+        if self.options.trim and not self.options.period:
             self._shortest = min(map(self._shared_length, self.captures))
 
     @property
@@ -174,24 +171,18 @@ class Cutter:
 
     def _shared_length(self, capture: Picks) -> int:
         """Of the shortest record. An input of symbols, or of one period, is meant to be shorter."""
-        longest, options = self.captures.length(capture["readout"][0][0]), self.options
-        lengths = []
-        for role, pick in members(capture):
-            count = self.captures.length(pick)
-            meant = count == options.period or (options.symbol_time and count <= longest / 2)
-            if role != "input" or not meant:
-                lengths.append(count)
-        return min(lengths)
+        longest = capture["readout"][0][0].length
+        symbols = longest / 2 if self.options.symbol_time else 0
+        return min(
+            pick.length
+            for role, pick in members(capture)
+            if role != "input" or (pick.length > symbols and pick.length != self.options.period)
+        )
 
     def _trimmed(self, capture: Picks) -> Picks:
         length = min(self._shortest, self._shared_length(capture))
-
-        def trimmed(pick: Pick) -> Pick:
-            spare = self.captures.length(pick) - length
-            self.trimmed = max(self.trimmed, spare)
-            return self.captures.part(pick, 0, length) if spare > 0 else pick
-
-        return each(capture, trimmed)
+        self.trimmed = max(self.trimmed, *(pick.length - length for _, pick in members(capture)))
+        return each(capture, lambda pick: pick.part(0, length) if pick.length > length else pick)
 
     def _cut(self, capture: Picks) -> Cut:
         lead = capture["readout"][0][0]
@@ -200,10 +191,10 @@ class Cutter:
             self.length, self._measured = cut.length, str(lead)
         if cut.length != self.length:
             raise _unequal_lengths(
-                lead, cut.total, self._measured, self.length + self.options.first
+                lead, lead.length, self._measured, self.length + self.options.first
             )
         paths = [pick.recording.path for groups in capture.values() for pick, *_ in groups]
-        for end, count in (("first", cut.window.start), ("last", cut.total - cut.window.stop)):
+        for end, count in (("first", cut.window.start), ("last", lead.length - cut.window.stop)):
             if count:
                 self.files.note(f"left out the {end} {counted(count, 'sample')}", *paths)
         return cut
@@ -259,12 +250,12 @@ def _evident_axes(found: Captures, options: ImportOptions) -> tuple[Axis, ...]:
         evident = changes.size > 1 and changes.max() <= min(1.5 * changes.min(), 0.8)
     else:
         return ()
-    return (*axes, *readout.axes(())[2:]) if evident else ()
+    return (*axes, *readout.axes[2:]) if evident else ()
 
 
 def _as_trials(pick: Pick) -> tuple[list[Axis], Array]:
     """The axes of a table of trials, and the `input_change` of each pair of its first ones."""
-    axes: list[Axis] = ["trial" if axis == "channel" else axis for axis in pick.axes(())]
+    axes: list[Axis] = ["trial" if axis == "channel" else axis for axis in pick.axes]
     rows = np.moveaxis(pick.values, axes.index("trial"), 0)[:8, : 2**18] * 1.0
     rows = rows[:, np.isfinite(rows).reshape(*rows.shape[:2], -1).all(axis=(0, 2))]
     return axes, np.array([input_change(*pair) for pair in combinations(rows, 2)])

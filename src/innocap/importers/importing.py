@@ -90,7 +90,7 @@ def import_recordings(
             "to innocap.analyze"
         ) from None
     with disk.draft(target) as folder:
-        job = _Import(Cutter(FileSet(paths, chosen), chosen))
+        job = _Import(Cutter(FileSet(paths, chosen)))
         job.write(folder)
     return job.summary(target)
 

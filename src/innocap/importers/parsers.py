@@ -66,23 +66,22 @@ def _with_pandas(layout: Layout, worded: list[int], slab: bytes) -> Sequence[Arr
     import pandas as pd
 
     separator = layout.dialect.separator
-    texts = {
-        n: "O" if n in worded else "S1" for n in range(layout.cells) if n not in layout.columns
+    texts = [n for n in range(layout.cells) if n not in layout.columns]
+    kinds: dict[str, Any] = {
+        "dtype": {n: "O" if n in worded else "S1" for n in texts},
+        "na_values": dict.fromkeys(layout.columns, MISSING),
     }
-    # Before 3.1, pandas drops digits unless it is asked not to.
-    old = np.lib.NumpyVersion(pd.__version__) < "3.1.0"
-    exact: dict[str, Any] = {"float_precision": "round_trip"} if old else {}
+    if np.lib.NumpyVersion(pd.__version__) < "3.1.0":  # These drop digits unless told not to.
+        kinds["float_precision"] = "round_trip"
     table = pd.read_csv(
         io.BytesIO(slab),
         sep=r"\s+" if separator == " " else separator,
         decimal=layout.dialect.decimal,
         quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
         header=None,
-        dtype=texts,
         keep_default_na=False,
-        na_values=dict.fromkeys(layout.columns, MISSING),
         low_memory=False,
-        **exact,
+        **kinds,
     )
     cells = [column.to_numpy() for _, column in table.items()]
     if len(cells) != layout.cells or any(cells[n].dtype.kind not in "iuf" for n in layout.columns):

@@ -1,27 +1,32 @@
 """What every reader gives: a file's channels, their clocks, and what was left out."""
 
-from collections.abc import Callable, Container
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from innocap.importers.timebase import Array, Clock
+from innocap.importers.labels import Heading, Unit
+from innocap.importers.timebase import Array, Timebase
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
 @dataclass(frozen=True)
-class Channel:
-    """One column or array of a file. Its values are in `unit`, which has no prefix."""
+class FileArray:
+    """One column or array of a file: a channel, or perhaps a time axis."""
 
+    heading: Heading
     values: Array
-    unit: str = ""
-    label: str = ""
-    """The heading as the file writes it, where that is more than the name."""
-    clock: Clock = field(default_factory=Clock)
+    clock: Timebase = field(default_factory=Timebase)
+
+    @property
+    def scaled(self) -> Array:
+        """The values in their unit without its prefix."""
+        unit = self.heading.unit
+        return self.values * unit.scale if unit and unit.scale != 1 else self.values
 
 
 @dataclass
@@ -29,10 +34,23 @@ class Recording:
     """The contents of one file."""
 
     path: Path
-    channels: dict[str, Channel] = field(default_factory=dict)
+    channels: dict[str, FileArray] = field(default_factory=dict)
+    """Their units have no prefix."""
     notes: list[str] = field(default_factory=list)
     line_of: Callable[[int], int] | None = None
     """For a text file, the line that holds a row."""
+
+    @classmethod
+    def of(
+        cls, path: Path, channels: Iterable[FileArray], notes: Iterable[str] = ()
+    ) -> "Recording":
+        recording = cls(path, notes=list(notes))
+        for channel in channels:
+            heading, unit = channel.heading, channel.heading.unit
+            unit = Unit(unit.symbol) if unit and not heading.spells_seconds else None
+            plain = FileArray(replace(heading, unit=unit), channel.scaled, channel.clock)
+            recording.channels[unused(heading.name, recording.channels)] = plain
+        return recording
 
     def to_xarray(self) -> "xr.Dataset":
         import xarray as xr
@@ -46,7 +64,8 @@ class Recording:
         for name, values, channel in columns:
             first = "sample" if len(values) == len(longest) else f"sample_{len(values)}"
             others = [f"axis{axis}_{size}" for axis, size in enumerate(values.shape)][1:]
-            attrs = {"units": channel.unit, "sample_interval": channel.clock.interval}
+            unit = channel.heading.unit
+            attrs = {"units": unit and unit.symbol, "sample_interval": channel.clock.interval}
             attrs = {key: value for key, value in attrs.items() if value}
             if len(starts) > 1 and channel.clock.start is not None:
                 attrs["start_time"] = channel.clock.start
@@ -63,14 +82,14 @@ class Recording:
         return dataset
 
 
-def sample_axis(values: Array, clock: Clock) -> int:
+def sample_axis(values: Array, clock: Timebase) -> int:
     """The axis as long as the time axis, or else the longest."""
     if clock.time is not None and clock.time.size in values.shape:
         return values.shape.index(clock.time.size)
     return int(np.argmax(values.shape))
 
 
-def _split(name: str, channel: Channel) -> list[tuple[str, Array, Channel]]:
+def _split(name: str, channel: FileArray) -> list[tuple[str, Array, FileArray]]:
     """An array's channels, samples first. They lie along the axis beside the samples."""
     values = channel.values
     if values.ndim == 1:

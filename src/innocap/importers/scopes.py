@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from innocap.errors import InputError
-from innocap.importers.recording import Channel, Recording, unused
-from innocap.importers.timebase import Array, Clock
+from innocap.importers.labels import Heading, Unit
+from innocap.importers.recording import FileArray, Recording
+from innocap.importers.timebase import Array, Timebase
 
 _KEYSIGHT_UNITS = {1: "V", 4: "A"}
 _KEYSIGHT_SECONDS = (0, 2)
@@ -33,8 +34,7 @@ def read_keysight(path: Path) -> Recording:
     """A .bin file has a waveform for each segment of each channel."""
     from RigolWFM.agilent_agxx_bin import AgilentAgxxBin
 
-    recording = Recording(path)
-    waveforms = defaultdict(list)
+    channels, notes, waveforms = [], [], defaultdict(list)
     for waveform in AgilentAgxxBin.from_bytes(path.read_bytes()).waveforms:
         waveforms[waveform.wfm_header.waveform_label.strip()].append(waveform)
     for name, segments in waveforms.items():
@@ -42,12 +42,12 @@ def read_keysight(path: Path) -> Recording:
         buffers = [buffer for segment in segments for buffer in segment.buffers]
         kinds = {int(buffer.data_header.buffer_type) for buffer in buffers}
         if kinds != {_KEYSIGHT_NORMAL} or int(header.x_units) not in _KEYSIGHT_SECONDS:
-            recording.notes.append(f"left out {name}: it is digital, peak-detected or a spectrum")
+            notes.append(f"left out {name}: it is digital, peak-detected or a spectrum")
             continue
         values = [np.frombuffer(buffer.data_raw, "<f4", header.n_pts) for buffer in buffers]
         unit = _KEYSIGHT_UNITS.get(int(header.y_units), "")
-        recording.channels[name] = _channel(values, unit, header.x_increment, header.x_origin)
-    return recording
+        channels.append(_channel(name, values, unit, header.x_increment, header.x_origin))
+    return Recording.of(path, channels, notes)
 
 
 def read_lecroy(path: Path) -> Recording:
@@ -71,7 +71,7 @@ def read_lecroy(path: Path) -> Recording:
     if count == 1 and 0 <= first < last:
         volts = volts[first : last + 1]
     unit = _word(getattr(description, "vert_unit", b"")) or "V"
-    return Recording(path, {name: _channel(np.split(volts, count), unit, header.x_increment)})
+    return Recording.of(path, [_channel(name, np.split(volts, count), unit, header.x_increment)])
 
 
 def read_isf(path: Path) -> Recording:
@@ -94,7 +94,7 @@ def read_isf(path: Path) -> Recording:
     name = field("WFI", "").partition(",")[0].upper() or "CH1"
     unit = field("YUN", "V").replace("Volts", "V")
     notes = ["left out all curves but the first"] * more
-    return Recording(path, {name: _channel([volts], unit, float(field("XIN")))}, notes)
+    return Recording.of(path, [_channel(name, [volts], unit, float(field("XIN")))], notes)
 
 
 def read_other(path: Path) -> Recording:
@@ -123,7 +123,7 @@ def read_other(path: Path) -> Recording:
             f"{path} is truncated, or holds a kind of capture that cannot be read ({error}); "
             "copy it again, or export it as CSV"
         ) from error
-    recording = Recording(path, notes=["left out the digital lines"] * bool(scope.logic_channels))
+    channels = []
     for channel in scope.channels:
         if channel.volts is None:
             continue
@@ -131,10 +131,9 @@ def read_other(path: Path) -> Recording:
         if model == "Tek" and name == "CH1":
             name = _tektronix_name(path)
         unit = {"v": "V", "a": "A", "w": "W"}.get(getattr(channel.unit, "name", ""), "")
-        recording.channels[unused(name, recording.channels)] = _channel(
-            [channel.volts], unit, _interval(channel)
-        )
-    return recording
+        channels.append(_channel(name, [channel.volts], unit, _interval(channel)))
+    notes = ["left out the digital lines"] if scope.logic_channels else []
+    return Recording.of(path, channels, notes)
 
 
 def _interval(channel: Any) -> float:
@@ -169,8 +168,8 @@ def _fast_frames(path: Path) -> Recording | None:
     offsets = curve.data_start_offset + curve.end_of_curve_buffer_offset * np.arange(count)
     codes = (np.frombuffer(parsed.curve_buffer, kind, length, offset) for offset in offsets)
     frames = [frame * float(vertical.dim_scale) + vertical.dim_offset for frame in codes]
-    channel = _channel(frames, "V", header.imp_dim1.dim_scale)
-    return Recording(path, {_tektronix_name(path): channel}, notes)
+    channel = _channel(_tektronix_name(path), frames, "V", header.imp_dim1.dim_scale)
+    return Recording.of(path, [channel], notes)
 
 
 def _tektronix_name(path: Path) -> str:
@@ -185,14 +184,14 @@ def _parser(module: str) -> Any:
 
 
 def _channel(
-    segments: Sequence[Array], unit: str, interval: float, start: float | None = None
-) -> Channel:
+    name: str, segments: Sequence[Array], unit: str, interval: float, start: float | None = None
+) -> FileArray:
     if np.float32(interval) == np.float64(interval):  # Then only 7 of its digits mean anything.
         interval = float(str(np.float32(interval)))
     interval = float(f"{interval:.11g}")
     starts = np.cumsum([len(segment) for segment in segments[:-1]]).tolist()
-    clock = Clock(interval if 0 < interval < np.inf else None, start, segments=tuple(starts))
-    return Channel(np.concatenate(segments), unit, clock=clock)
+    clock = Timebase(interval if 0 < interval < np.inf else None, start, segments=tuple(starts))
+    return FileArray(Heading(name, Unit(unit)), np.concatenate(segments), clock)
 
 
 def _word(raw: bytes) -> str:

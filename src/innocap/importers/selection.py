@@ -5,7 +5,7 @@ import itertools
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from innocap.errors import InputError, option
 from innocap.importers.options import Axis, ImportOptions
 from innocap.importers.reading import read_file
 from innocap.importers.recording import Recording, sample_axis
-from innocap.importers.timebase import Array, Clock
+from innocap.importers.timebase import Array, Timebase
 from innocap.progress import progress
 
 _KEPT_BYTES = 2**30
@@ -34,9 +34,11 @@ class Pick:
     values: Array
     kept: tuple[range | int, ...]
     """For each axis of the whole array, the indices that are left."""
-    clock: Clock
+    clock: Timebase
     rows: range | None
     """The file's row for each sample, unless samples have been made anew."""
+    given: tuple[Axis, ...]
+    """The axes as the user names them, if at all."""
     segment: int | None = None
 
     def __str__(self) -> str:
@@ -49,8 +51,24 @@ class Pick:
             return f"sample {sample} (line {self.recording.line_of(self.rows[sample])})"
         return f"sample {sample}"
 
-    def arranged(self, axes: Sequence[Axis]) -> tuple[Array, list[str]]:
+    @property
+    def along(self) -> int:
+        """The axis of the samples."""
+        return self.axes.index("sample")
+
+    @property
+    def length(self) -> int:
+        return int(self.values.shape[self.along])
+
+    def part(self, begin: int, end: int) -> "Pick":
+        """The samples from `begin` up to `end`."""
+        values = self.values[(slice(None),) * self.along + (slice(begin, end),)]
+        rows = None if self.rows is None else self.rows[begin:end]
+        return replace(self, values=values, clock=self.clock.part(range(begin, end)), rows=rows)
+
+    def arranged(self) -> tuple[Array, list[str]]:
         """The values as (inputs, trials, channels, samples), and the names of the channels."""
+        axes = self.axes
         order = sorted(range(len(axes)), key=lambda n: ORDER.index(axes[n]))
         sizes = dict(zip(axes, self.values.shape, strict=True))
         shape = sizes.get("input", 1), sizes.get("trial", 1), -1, sizes["sample"]
@@ -67,9 +85,10 @@ class Pick:
             names = [f"{name} {part}" for name in names for part in "IQ"]
         return values, names
 
-    def axes(self, given: Sequence[Axis]) -> list[Axis]:
+    @property
+    def axes(self) -> list[Axis]:
         """What each axis is. An input may lack the channel or the trial axis of the readout."""
-        along = sample_axis(self.values, self.clock)
+        given, along = self.given, sample_axis(self.values, self.clock)
         if not given or self.values.ndim == 1:
             return ["sample" if n == along else "channel" for n in range(self.values.ndim)]
         choices = [
@@ -95,7 +114,7 @@ class FileSet:
         self.paths = sorted(chain(*map(_expanded, files)), key=natural_order)
         self.notes: dict[str, dict[Path, None]] = {}
         """What was left out or assumed, and in which files."""
-        self._options = options
+        self.options = options
         self._kept: dict[Path, Recording] = {}
         self._room = _KEPT_BYTES
         self._holders: dict[str, list[Path]] = {
@@ -110,13 +129,13 @@ class FileSet:
         self._check_pairing(channels)
 
     def __iter__(self) -> Iterator[Picks]:
-        count = len(self._holders[self._options.readout[0]])
+        count = len(self._holders[self.options.readout[0]])
         for n in range(count):
             paths = {name: held[n * len(held) // count] for name, held in self._holders.items()}
-            picks = {path: self._select(self._read(path)) for path in set(paths.values())}
+            picks = {path: self._picks(self._read(path)) for path in set(paths.values())}
             yield {
                 role: [picks[paths[name]][name] for name in names]
-                for role, names in self._options.roles.items()
+                for role, names in self.options.roles.items()
             }
 
     def share_before(self, path: Path) -> float:
@@ -135,16 +154,19 @@ class FileSet:
             self._kept[path] = recording
         return recording
 
-    def _select(self, recording: Recording) -> dict[str, list[Pick]]:
-        drives = [name for name in self._holders if name not in self._options.readout]
-        picks = {name: select(recording, name) for name in drives}
+    def _picks(self, recording: Recording) -> dict[str, list[Pick]]:
+        axes = self.options.axes
+        drives = [name for name in self._holders if name not in self.options.readout]
+        picks = {name: _select(recording, name, axes) for name in drives}
         taken = {pick.name for found in picks.values() for pick in found}
-        return picks | {name: select(recording, name, taken) for name in self._options.readout}
+        return picks | {
+            name: _select(recording, name, axes, taken) for name in self.options.readout
+        }
 
     def _survey(self, path: Path) -> str:
         """Note which names a file holds, and describe its channels."""
         recording = self._read(path)
-        picks = self._select(recording)
+        picks = self._picks(recording)
         for name in filter(picks.get, picks):
             self._holders[name].append(path)
         used = {pick.name for found in picks.values() for pick in found}
@@ -170,10 +192,10 @@ class FileSet:
                 raise InputError(
                     f"{path} has no channel {name!r}; its channels are {channels[path]}"
                 )
-        first = self._options.readout[0]
+        first = self.options.readout[0]
         for name, held in holders.items():
             count = len(holders[first])
-            if len(held) != count and (name not in self._options.input or count % len(held)):
+            if len(held) != count and (name not in self.options.input or count % len(held)):
                 raise InputError(
                     f"{first!r} is in {count} files and {name!r} in {len(held)} "
                     f"({listing(self._holders[name], 4)}), so they cannot be paired; "
@@ -204,7 +226,9 @@ def _require_distinct(files: Sequence[Path]) -> None:
         seen.add(path.resolve())
 
 
-def select(recording: Recording, wanted: str, taken: Collection[str] = ()) -> list[Pick]:
+def _select(
+    recording: Recording, wanted: str, axes: tuple[Axis, ...], taken: Collection[str] = ()
+) -> list[Pick]:
     """The arrays that answer to a name. A wildcard passes over the names in `taken`."""
     names, index = _matches(recording, wanted, taken), ""
     if not names and (match := re.fullmatch(_INDEXED, wanted)):
@@ -214,7 +238,7 @@ def select(recording: Recording, wanted: str, taken: Collection[str] = ()) -> li
             f"{wanted!r} could be any of {listing(names)} in {recording.path}; give one in full, "
             f"or all as '*{wanted}', with {option('axes', 'sample,trial')} if they are trials"
         )
-    return [_indexed(recording, name, index) for name in names]
+    return [_indexed(recording, name, index, axes) for name in names]
 
 
 def _matches(recording: Recording, wanted: str, taken: Collection[str]) -> list[str]:
@@ -236,7 +260,7 @@ def _matches(recording: Recording, wanted: str, taken: Collection[str]) -> list[
 def _forms(recording: Recording, name: str) -> list[str]:
     """The name, the full heading, and each ending of its path."""
     endings = [name[slash.end() :] for slash in re.finditer("/", name)]
-    return [name, recording.channels[name].label or name, *endings]
+    return [name, recording.channels[name].heading.label or name, *endings]
 
 
 def _loose(name: str) -> str:
@@ -257,7 +281,7 @@ def _pattern(wanted: str) -> re.Pattern[str]:
     return re.compile(re.sub(r"(\\\*)+", ".*", re.escape(wanted)).replace(r"\?", "."))
 
 
-def _indexed(recording: Recording, name: str, text: str) -> Pick:
+def _indexed(recording: Recording, name: str, text: str, axes: tuple[Axis, ...]) -> Pick:
     values, clock = recording.channels[name].values, recording.channels[name].clock
     try:
         index = [_parse_index(part) for part in text.split(",")] if text else []
@@ -273,10 +297,10 @@ def _indexed(recording: Recording, name: str, text: str) -> Pick:
     kept = tuple(range(size)[i] for size, i in zip(values.shape, index, strict=True))
     along = sample_axis(values, clock)
     if isinstance(samples := kept[along], int):
-        return Pick(recording, name, part, kept, Clock(clock.interval), None)
+        return Pick(recording, name, part, kept, Timebase(clock.interval), None, axes)
     rows = range(values.shape[along])[:: -1 if clock.backwards else 1][index[along]]
     assert isinstance(rows, range)
-    return Pick(recording, name, part, kept, clock.part(samples), rows)
+    return Pick(recording, name, part, kept, clock.part(samples), rows, axes)
 
 
 def _parse_index(text: str) -> int | slice:

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from innocap.errors import InputError
-from innocap.importers.columns import FileArray, recording_of, timed
+from innocap.importers.columns import timed
 from innocap.importers.labels import Heading, Unit
-from innocap.importers.recording import Recording
-from innocap.importers.timebase import Array, Clock
+from innocap.importers.recording import FileArray, Recording
+from innocap.importers.timebase import Array, Timebase
 
 _UNITS = {"time": Unit("s"), "voltage": Unit("V"), "current": Unit("A")}
 _LONGEST_HEADER = 2**22
@@ -45,12 +45,12 @@ def read_raw(path: Path) -> Recording:
         runs[-1][0] += float(fields.get("Offset", 0))
     if not runs:
         raise InputError(f"{path} holds no transient analysis; simulate with .tran")
-    clock = Clock(segments=tuple(np.cumsum([run.shape[1] for run in runs[:-1]]).tolist()))
+    clock = Timebase(segments=tuple(np.cumsum([run.shape[1] for run in runs[:-1]]).tolist()))
     columns = [
         FileArray(Heading(name, _UNITS.get(kind.rpartition("_")[2])), values, clock)
         for (name, kind), values in zip(variables, np.concatenate(runs, axis=1), strict=True)
     ]
-    return recording_of(path, timed(columns, notes), notes)
+    return Recording.of(path, timed(columns, notes), notes)
 
 
 def _text(body: str, shape: tuple[int, int]) -> Array:

@@ -11,16 +11,14 @@ import warnings
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from innocap.errors import InputError
 from innocap.importers import dates
 from innocap.importers.columns import (
-    FileArray,
     names_channels,
-    recording_of,
     require_one_channel,
     timed,
 )
@@ -37,10 +35,10 @@ from innocap.importers.labels import (
     parse_heading,
 )
 from innocap.importers.layout import Layout, find_layout
-from innocap.importers.recording import Recording
+from innocap.importers.recording import FileArray, Recording
 from innocap.importers.rows import line_of, read_rows
 from innocap.importers.text import Row, Text
-from innocap.importers.timebase import Array, Clock
+from innocap.importers.timebase import Array, Timebase
 
 _MOST_UNNAMED = 64
 """Columns. A bare table that is wider, and wider than long, has its samples along the lines."""
@@ -71,15 +69,9 @@ def read_compressed(path: Path) -> Recording:
     return _read(path, Text.of(path, bytes(data)))
 
 
-def _unpacking(path: Path) -> IO[bytes] | io.BufferedIOBase:
-    if (suffix := path.suffix.lower()) != ".zip":
-        unpackers: dict[str, Any] = {
-            ".gz": gzip.GzipFile,
-            ".bz2": bz2.BZ2File,
-            ".xz": lzma.LZMAFile,
-        }
-        file: io.BufferedIOBase = unpackers[suffix](path)
-        return file
+def _unpacking(path: Path) -> Any:
+    if unpacker := {".gz": gzip, ".bz2": bz2, ".xz": lzma}.get(path.suffix.lower()):
+        return unpacker.open(path)
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]
         if len(names) != 1:
@@ -146,8 +138,8 @@ def _read(path: Path, text: Text) -> Recording:
         require_one_channel(text.name, names[n], cells[n])
     values, notes = block.values, block.notes
     if not names and len(values) > max(values.shape[1], _MOST_UNNAMED):
-        return recording_of(
-            path, [FileArray(Heading("data"), values.T, Clock(metadata.interval))], notes
+        return Recording.of(
+            path, [FileArray(Heading("data"), values.T, Timebase(metadata.interval))], notes
         )
     kept = _filled_rows(values, timed=has_time or bool(stamped))
     if (rows := len(kept)) < 2:
@@ -159,7 +151,7 @@ def _read(path: Path, text: Text) -> Recording:
             "or correct the header if it was shortened on purpose"
         )
     breaks = {int(np.searchsorted(kept, row)) if kept[-1] >= rows else row for row in block.breaks}
-    clock = Clock(metadata.interval, segments=tuple(sorted(breaks - {0, rows})))
+    clock = Timebase(metadata.interval, segments=tuple(sorted(breaks - {0, rows})))
     values = values[:, :rows] if isinstance(kept, range) else values[:, kept]
     columns = [FileArray(*pair, clock) for pair in zip(found, values, strict=True)]
     if stamped:
@@ -168,7 +160,7 @@ def _read(path: Path, text: Text) -> Recording:
     read = {*layout.columns, *stamped}
     if unread := [name for n, name in enumerate(names) if n not in read and not _is_spare(name)]:
         notes.append(f"no column of numbers under {', '.join(unread)}")
-    recording = recording_of(path, channels, notes)
+    recording = Recording.of(path, channels, notes)
     recording.line_of = lambda row: line_of(layout, int(kept[row]))
     return recording
 
@@ -217,9 +209,9 @@ def _read_across(path: Path, layout: Layout, label: int, metadata: Metadata) -> 
     columns = []
     for name, parts in lines.items():
         starts = [] if joined else np.cumsum([len(part) for part in parts[:-1]]).tolist()
-        clock = Clock(metadata.interval, segments=tuple(starts))
+        clock = Timebase(metadata.interval, segments=tuple(starts))
         columns.append(FileArray(parse_heading(name), np.concatenate(parts), clock))
-    return recording_of(path, timed(columns, block.notes), block.notes)
+    return Recording.of(path, timed(columns, block.notes), block.notes)
 
 
 def _filled_rows(values: Array, timed: bool) -> range | Array:
