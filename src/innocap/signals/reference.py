@@ -25,6 +25,7 @@ from innocap.signals.staircase import (
     median,
     mixed,
     step_power,
+    steps_alike,
     timed_by_edges,
 )
 
@@ -39,6 +40,8 @@ _PLAINLY_SHARP = 0.05
 """Or if a staircase leaves so little of the power of the record's steps, which is quicker seen."""
 _NO_PATH = 1e-3
 """A path that adds so small a share of the power needs no filter."""
+_ALIKE, _ON_TIME = 0.05, 0.1
+"""Of the rms, and of the least slip: steps that are no further out hide no fault."""
 _LEAST_SWEEPS = 2
 _EDGES_NEEDED = 25
 """Over the number of edges, this gives the resolution, in samples, that simulations show."""
@@ -106,9 +109,9 @@ def compare(
         else:
             timing, views = rough, [rough.band_limited(row, record.size) for row in played]
             drive, sharp_source = views[0], None
-        model, spacing = _through_the_path(views, record), 0.0 if shared_clock else timing.spacing
+        spacing = 0.0 if shared_clock else timing.spacing
         return _ReferenceFit(
-            record, held, drive, model, sharp_source, timing, spacing, edge, blocks
+            record, held, drive, views, sharp_source, timing, spacing, edge, blocks
         )
 
     if shared_clock:
@@ -166,8 +169,8 @@ class _ReferenceFit:
     """What was played, at the record's instants."""
     drive: Array
     """The same of the first output alone, at a gain of 1."""
-    model: Array
-    """What was played, through the path."""
+    views: list[Array]
+    """The parts of it that have paths of their own."""
     source: Array | None
     """What was played, in the generator's samples; None if the path rounds their edges off."""
     timing: Timing
@@ -181,16 +184,31 @@ class _ReferenceFit:
     def sharp(self) -> bool:
         return self.source is not None
 
+    @cached_property
+    def model(self) -> Array:
+        """What was played, through the path."""
+        return _through_the_path(self.views, self.record)
+
     def comparison(self) -> ReferenceMatch:
         first, misfit = _gain(self.record[: self.mark], self.drive[: self.mark])
         last, last_misfit = _gain(self.record[-self.mark :], self.drive[-self.mark :])
         gain_error = max(misfit, last_misfit) * self.spacing / self.timing.pace
         found = ReferenceMatch(self.timing, (first, last), gain_error, self._resolution)
+        if self.is_plainly_whole():
+            return found
         if self.slipped(2 * max(0, gain_error - _HEAVY_LOAD) + found.resolution):
             return replace(found, fault="slip")
         if self.has_gap():
             return replace(found, fault="gap")
         return replace(found, fault="gain") if self.gain_changed() else found
+
+    def is_plainly_whole(self) -> bool:
+        """Whether it steps just as was played. Any fault would show, so no path need be fitted."""
+        if self.source is None:
+            return False
+        body, reach = self.record[self.mark : -self.mark], _ON_TIME * self._sample
+        earlier, later = self.timing.neighbours(self.source, self.record.size, reach)
+        return steps_alike(self.record, earlier, later, _ALIKE * math.sqrt(covariance(body, body)))
 
     @property
     def _resolution(self) -> float:

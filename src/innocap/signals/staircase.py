@@ -225,6 +225,20 @@ def covariance(a: Array, b: Array) -> float:
 
 
 @compiled
+def steps_alike(record: Array, earlier: Array, later: Array, within: float) -> bool:
+    """Whether every step of a record is that of its model. A sample may show either neighbour."""
+    offset = record[0] - earlier[0]
+    for i in range(1, record.size):
+        one, other = record[i] - earlier[i], record[i] - later[i]
+        if one != other and abs(other - offset) < abs(one - offset):
+            one = other
+        if not abs(one - offset) < within:
+            return False
+        offset = one
+    return True
+
+
+@compiled
 def _product_of_steps(a: Array, b: Array) -> float:
     total, next_a, next_b = np.float32(0), a[1:], b[1:]
     for i in range(a.size - 1):
