@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import Row, best_time
+from benchmarks.harness import Row, best_time, command
 from innocap.acquisition.measurement import rehearse
 from innocap.api import load
 from tests.runs import measured
@@ -22,7 +22,17 @@ def real_time_run(symbols, inputs):
     return Row(job, seconds, "its playback", forecast.seconds, note)
 
 
+def sweep_time(bench):
+    def sweep():
+        with tempfile.TemporaryDirectory() as out:
+            command("run", "duffing-sweep", "--bench", bench, "--out", Path(out, "run.zarr"))
+
+    return best_time(sweep)
+
+
 def rows():
+    card, scope = map(sweep_time, ("sim-duffing-ni", "sim-duffing"))
+    yield Row("`innocap run duffing-sweep` on `sim-duffing-ni`", card, "on `sim-duffing`", scope)
     # Loads the compiled code, which a run of any real length does not notice.
     with tempfile.TemporaryDirectory() as out:
         measured(Path(out), *FILES)
