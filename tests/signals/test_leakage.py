@@ -10,13 +10,15 @@ from innocap.signals.readout import readouts
 FINE, SKEWS, LEAD = 6, (1 / 3, 2 / 3), 5
 
 
-def c_ips(floor, noise=0.0, *, resonance=0.08, samples=20, taps=2, steps=600, mask=(1,), memory=0):
+def c_ips(
+    floor, noise=0.0, *, resonance=0.08, samples=20, taps=2, steps=600, mask=(1,), memory=0, **more
+):
     """Of a series RLC's capacitor and resistor: exactly at the taps, interpolated, and mended."""
     rng, w = np.random.default_rng(0), 2 * np.pi * resonance
     u = signal.lfilter([1 - memory], [1, -memory], rng.uniform(-1, 1, steps + 2 * LEAD))
     circuits = [signal.cont2discrete((top, [1, w / 2, w * w]), 1 / FINE) for top in (w * w, [w, 0])]
     timing = {"start": LEAD * samples, "rate": 1, "symbol_time": samples, "steps": steps}
-    timing |= {"skews": SKEWS, "taps": taps}
+    timing |= {"skews": SKEWS, "taps": taps} | more
     instants = FINE * samples * (LEAD * taps + np.arange(1, steps * taps + 1)) // taps
     trials = []
     for _ in range(3):
@@ -36,6 +38,7 @@ def c_ips(floor, noise=0.0, *, resonance=0.08, samples=20, taps=2, steps=600, ma
     [
         {},
         {"steps": 97},
+        {"taps": 3, "whole_band": True},
         {"taps": 10, "resonance": 0.03},
         {"taps": 4, "samples": 4, "resonance": 0.05},
         {"taps": 5, "mask": (1, -1, -1, 1, 1)},

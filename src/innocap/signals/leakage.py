@@ -31,18 +31,18 @@ _ON_EDGE = 1e-6
 
 def remove_leak(
     x: Array, volts: Sequence[Array], starts: Sequence[float], samples: float, symbols: Array
-) -> None:
+) -> float:
     """Mend the (steps, channels, taps) readout `x` in place, if a leak stands out from its noise.
 
     It was interpolated from each channel's `volts`, in which step 0 begins at that channel's
     fractional index in `starts` and a symbol takes so many `samples`. The `symbols` are (steps,)
-    or (steps, drives).
+    or (steps, drives). It gives the largest variance taken out, over that of the noise beside it.
     """
     steps, _, taps = x.shape
     to_end = samples * np.arange(taps)[::-1] / taps
     near_edge = np.flatnonzero(np.minimum(to_end, samples - to_end) < REACH)
     if samples < _LEAST_SAMPLES:
-        return
+        return 0.0
     ends = samples * np.arange(1, steps + 1) + _ON_EDGE
     back = np.arange(int(samples))
     back = back[np.abs(back - to_end[near_edge, None]).min(axis=0) < _NEAR]
@@ -50,7 +50,7 @@ def remove_leak(
         row.take((start + ends).astype(int) - back[:, None], mode="clip")
         for row, start in zip(volts, starts, strict=True)
     ]
-    symbols = symbols.reshape(steps, -1).T
+    symbols = symbols.reshape(steps, -1).T.astype(float)
     known = np.vstack([symbols, *_by_phase(np.vstack(own), starts[0] + ends, 1)])
 
     ahead, behind = math.ceil(REACH / samples), max(0, math.ceil(REACH / samples - 1 / taps))
@@ -59,8 +59,9 @@ def remove_leak(
         edges = starts[0] + ends + samples * (shift - (shift > 0))
         jumps += _by_phase(np.roll(symbols, -shift, axis=1) - symbols, edges, 2)
     values = x[:, :, near_edge].reshape(steps, -1).T.astype(float)
-    if _mend(values, known, np.vstack(jumps), slice(behind, steps - ahead)):
+    if size := _mend(values, known, np.vstack(jumps), slice(behind, steps - ahead)):
         x[:, :, near_edge] = values.T.reshape(steps, -1, len(near_edge))
+    return size
 
 
 def _by_phase(rows: Array, edges: Array, degree: int) -> list[Array]:
@@ -72,7 +73,7 @@ def _by_phase(rows: Array, edges: Array, degree: int) -> list[Array]:
     return [rows * phases**power for power in range(degree + 1)]
 
 
-def _mend(values: Array, known: Array, jumps: Array, inner: slice) -> bool:
+def _mend(values: Array, known: Array, jumps: Array, inner: slice) -> float:
     """Take from `values` what `jumps` explain and `known` does not. All are (rows, steps).
 
     Every row is treated alike, so that features whose noise cancels still do. The jumps to the
@@ -81,20 +82,20 @@ def _mend(values: Array, known: Array, jumps: Array, inner: slice) -> bool:
     jumps = jumps[:, inner]
     steps = jumps.shape[1]
     if steps < _STEPS_PER_TERM * (len(jumps) + _NEAR):
-        return False
+        return 0.0
     basis = _orthonormal(known, inner, steps // _STEPS_PER_TERM)
     fitted = basis[:, inner]
     rest, new = (rows - rows @ fitted.T @ fitted for rows in (values[:, inner], jumps))
-    sizes = np.linalg.lstsq(new @ new.T, new @ rest.T, rcond=1e-12)[0].T
-    leak = sizes @ new
-    chance = (rest - leak).var(axis=1) * len(jumps) / (steps - len(basis) - len(jumps))
-    if not (leak.var(axis=1) > _SIGMAS**2 * chance).any():
-        return False
+    gains = np.linalg.lstsq(new @ new.T, new @ rest.T, rcond=1e-12)[0].T
+    leak = gains @ new
+    size = float(np.max(leak.var(axis=1) / (rest - leak).var(axis=1).clip(1e-300)))
+    if size < _SIGMAS**2 * len(jumps) / (steps - len(basis) - len(jumps)):
+        return 0.0
     is_new = new.var(axis=1) > _LEAST_NEW * jumps.var(axis=1)
-    mended = values[:, inner] - sizes @ np.where(is_new[:, None], jumps, new)
+    mended = values[:, inner] - gains @ np.where(is_new[:, None], jumps, new)
     values[:] = mended @ fitted.T @ basis
     values[:, inner] = mended
-    return True
+    return size
 
 
 def _orthonormal(rows: Array, inner: slice, most: int) -> Array:

@@ -81,13 +81,7 @@ def readouts(
     channels = list(zip(codes, polynomials, origins, strict=True))
     if not carrier:
         volts = [to_volts(row, terms) if len(terms) else row for row, terms, _ in channels]
-        columns = [
-            resample(row, origin + step, step, steps * taps, whole_band).reshape(steps, taps)
-            for row, origin in zip(volts, origins, strict=True)
-        ]
-        x = np.stack(columns, axis=1)
-        if symbols is not None:
-            remove_leak(x, volts, origins, step * taps, symbols)
+        x = _voltages(volts, origins, step, (steps, taps), whole_band, symbols)
         return x.reshape(steps, -1)
     cutoff = cutoff or default_cutoff(carrier)
     check_filter(rate, carrier, cutoff)
@@ -98,3 +92,29 @@ def readouts(
         turn = carrier / clock
         fir_at(row, kernel, origin + step, step, out, scaling=terms, turn=turn, origin=origin)
     return np.hstack(list(envelopes.view(real).reshape(len(codes), steps, -1)))
+
+
+def _voltages(
+    volts: list[Array],
+    origins: list[float],
+    step: float,
+    shape: tuple[int, int],
+    whole_band: bool,
+    symbols: Array | None,
+) -> Array:
+    """(steps, channels, taps) for a `shape` of (steps, taps), taps being `step` samples apart."""
+
+    def interpolated(whole_band: bool) -> Array:
+        columns = [
+            resample(row, origin + step, step, math.prod(shape), whole_band).reshape(shape)
+            for row, origin in zip(volts, origins, strict=True)
+        ]
+        return np.stack(columns, axis=1)
+
+    if symbols is None:
+        return interpolated(whole_band)
+    leaky = interpolated(False)
+    x = leaky.copy()
+    leak = remove_leak(x, volts, origins, step * shape[1], symbols)
+    # The top of the band leaks from far-off symbols too, which is worse than its loss if quiet.
+    return interpolated(True) + (x - leaky) if whole_band and leak < 1 else x
