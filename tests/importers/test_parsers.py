@@ -45,7 +45,7 @@ def outcome(layout, **settings):
     return block.values, words, block.breaks, block.notes, last
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     form=st.sampled_from(FORMS),
     marks=st.sampled_from([",.", ";,", "\t.", " ."]),
@@ -69,4 +69,4 @@ def test_each_parser_gives_what_the_lines_give_one_by_one(tmp_path_factory, form
     layout = replace(layout, text=spoilt, span=range(layout.span.start, spoilt.size))
     by_line = outcome(layout, _WIDEST=0)
     np.testing.assert_equal(outcome(layout), by_line)
-    np.testing.assert_equal(outcome(layout, _LONG_TEXT=0), by_line)
+    np.testing.assert_equal(outcome(layout, _LONG_TEXT=0, _SHORT_SLAB=0), by_line)

@@ -125,7 +125,7 @@ def read_tdms(path: Path) -> Recording:
     earliest = min(stamps.values(), default=None)
     items: list[Item] = [("", None, tdms.properties)]
     for group in groups:
-        prefix = f"{group.name}/" * (len(groups) > 1)
+        prefix = f"{group.name}/" if len(groups) > 1 else ""
         items.append((prefix.rstrip("/"), None, group.properties))
         for channel in group.channels():
             own = dict(channel.properties)

@@ -271,8 +271,10 @@ def _origin(cut: Cut, place: tuple[int, ...], counts: tuple[int, ...]) -> str:
     row, trial, period = place
     parts = f"input {row}", f"trial {trial}", f"period {period + cut.options.skip_periods}"
     named = [part for part, count in zip(parts, counts, strict=True) if count > 1]
-    where = ", ".join([f"segment {cut.lead.segment}"] * (cut.lead.segment is not None) + named)
-    return f"{cut.lead.recording.path} ({where})" if where else str(cut.lead.recording.path)
+    if cut.lead.segment is not None:
+        named.insert(0, f"segment {cut.lead.segment}")
+    path = cut.lead.recording.path
+    return f"{path} ({', '.join(named)})" if named else str(path)
 
 
 def _unequal_lengths(pick: Pick, count: int, other: str, expected: int) -> InputError:
@@ -297,7 +299,8 @@ def _require_no_gaps(pick: Pick, values: Array, names: list[str], first: int) ->
     row, trial, channel, sample = map(int, np.unravel_index(finite.argmin(), finite.shape))
     rest = finite[row, trial, channel, sample:]
     gap = int(rest.argmax()) or len(rest)
-    where = f"input {row}, " * (len(values) > 1) + f"trial {trial}, " * (values.shape[1] > 1)
+    where = f"input {row}, " if len(values) > 1 else ""
+    where += f"trial {trial}, " if values.shape[1] > 1 else ""
     raise InputError(
         f"{pick.recording.path}: {names[channel]} has a gap of {gap:,} NaN, empty or over-range "
         f"values from {where}{pick.place(first + sample)}; leave out that channel or file, cut "

@@ -7,7 +7,7 @@ knows decimal commas and missing values. Lines that both refuse are judged one b
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -22,6 +22,7 @@ Rows = tuple[Array, Array]
 
 _LONG_TEXT = 2**25
 """Bytes. From here on pandas makes up for its loading."""
+_SHORT_SLAB = 2**16
 _WIDEST = 1000
 """Columns. Past this, neither parser is faster than reading line by line."""
 
@@ -31,14 +32,23 @@ def parse(layout: Layout, worded: list[int], span: range) -> Rows | None:
     slab = layout.text.read(span)
     if layout.width > _WIDEST or slab.isspace() or b"\0" in slab or _has_remarks(layout, slab):
         return None
-    parsers = [_with_numpy, _with_pandas] if layout.dialect.decimal == "." else [_with_pandas]
-    for parser in reversed(parsers) if layout.text.size > _LONG_TEXT else parsers:
+    for parser in _parsers(layout, len(slab)):
         with suppress(ValueError):
             cells = parser(layout, worded, slab)
             words = np.array([cells[n] for n in worded], object)
             values = np.array([cells[n] for n in layout.columns], float)
             return values, words.reshape(-1, values.shape[1])
     return None
+
+
+def _parsers(layout: Layout, size: int) -> list[Callable[..., Sequence[Array]]]:
+    """Those worth trying on a slab of this size, in order."""
+    if layout.dialect.decimal == ",":
+        return [_with_pandas]
+    if size < _SHORT_SLAB:
+        return [_with_numpy]
+    long = layout.text.size > _LONG_TEXT
+    return [_with_pandas, _with_numpy] if long else [_with_numpy, _with_pandas]
 
 
 def _has_remarks(layout: Layout, slab: bytes) -> bool:

@@ -18,7 +18,7 @@ from innocap.importers.timebase import Array
 _OVER_RANGE = 9.9e37
 """SCPI instruments write 9.9e37 for infinity, and 9.91e37 for a sample with no value."""
 _SLAB_BYTES = 2**21
-_BY_LINE_BYTES = 2**14
+_BY_LINE_BYTES = 2**11
 _MOST_THREADS = 8
 _SUMMARY = r"(?i:(grand )?total|sum|summe|mean|average|avg|std|stdev|min|max)\b"
 """How the rows begin that a spreadsheet puts under a table."""
@@ -207,7 +207,8 @@ def _check_last_line(layout: Layout) -> list[str]:
             f"{decode(tail.splitlines()[-1])[-30:]!r}; export the file again, or delete that line "
             "(or, if it is whole, end it with a line break)"
         )
-    return ["the last line has no line break, so its last number may be cut short"] * (cut is None)
+    doubt = "the last line has no line break, so its last number may be cut short"
+    return [doubt] if cut is None else []
 
 
 def _is_cut(rows: list[Row], layout: Layout) -> bool | None:

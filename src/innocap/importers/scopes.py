@@ -93,7 +93,7 @@ def read_isf(path: Path) -> Recording:
     volts = (codes - float(field("YOF", "0"))) * float(field("YMU")) + float(field("YZE", "0"))
     name = field("WFI", "").partition(",")[0].upper() or "CH1"
     unit = field("YUN", "V").replace("Volts", "V")
-    notes = ["left out all curves but the first"] * more
+    notes = ["left out all curves but the first"] if more else []
     return Recording.of(path, [_channel(name, [volts], unit, float(field("XIN")))], notes)
 
 

@@ -171,8 +171,10 @@ class FileSet:
             self._holders[name].append(path)
         used = {pick.name for found in picks.values() for pick in found}
         unused = [name for name in recording.channels if name not in used]
-        for note in recording.notes + [f"left out {listing(unused)}"] * bool(unused):
+        for note in recording.notes:
             self.note(note, path)
+        if unused:
+            self.note(f"left out {listing(unused)}", path)
         return listing(
             [
                 f"{name} {channel.values.shape}" if channel.values.ndim > 1 else name

@@ -233,7 +233,7 @@ class Symbols:
             raise _not_repeated(
                 f"{trial.origin} differs from {origin} by {change:.0%} of the input's variance, "
                 f"and the limit is {MOST_INPUT_CHANGE:.0%}",
-                late * (trial.reference is None),
+                late if trial.reference is None else "",
             )
         self.largest_change = max(self.largest_change, change)
         mean, count = self._means[trial.index], self._counts[trial.index] + weight
