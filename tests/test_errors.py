@@ -20,7 +20,7 @@ SOURCES = {
     path.relative_to(ROOT).as_posix(): ast.parse(path.read_bytes())
     for folder in ("src", "drivers", "simulated_instruments")
     for path in (ROOT / folder).rglob("*.py")
-    if path.parent.name != "cli"
+    if path.parent.name != "cli" and re.search(rb"--[a-z]|option\(", path.read_bytes())
 }
 
 
@@ -86,5 +86,5 @@ def test_a_bench_that_needs_an_extra_says_how_to_install_it(monkeypatch):
     for name in [name for name in sys.modules if name.startswith("innocap_sim.ni_daqmx")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "grpc", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[ni\]"'):
+    with pytest.raises(InputError, match=r'pip install "innocap\[ni\]"'):
         served(load_bench("sim-rlc-ni")).__enter__()

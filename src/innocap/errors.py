@@ -36,8 +36,8 @@ def needing_extra(extra: str, what: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise InputError(
-            f"{what} needs {error.name}, of the extra {extra}; in the innocap folder, "
-            f'pip install ".[{extra}]"'
+            f'{what} needs {error.name}, which comes with an extra; pip install "innocap[{extra}]"'
+            f', or in the innocap folder pip install ".[{extra}]"'
         ) from None
 
 

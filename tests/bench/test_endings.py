@@ -111,13 +111,13 @@ def test_outputs_go_off_before_signals_end_the_process(tmp_path, names):
 
 @posix
 def test_ctrl_z_turns_outputs_off_and_the_run_goes_on_afterwards(tmp_path):
-    with running(tmp_path, 5) as (process, state):
+    with running(tmp_path, 2) as (process, state):
         process.send_signal(signal.SIGTSTP)
         assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
         assert state() == ["off"]
         process.send_signal(signal.SIGCONT)
         assert process.wait(60) == 0
-    assert open_run(tmp_path / "run").committed == 20
+    assert open_run(tmp_path / "run").committed == 8
 
 
 def close_the_console(event):

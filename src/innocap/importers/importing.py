@@ -90,7 +90,7 @@ def import_recordings(
             "to innocap.analyze"
         ) from None
     with disk.draft(target) as folder:
-        job = _Import(Cutter(FileSet(paths, chosen)))
+        job = _Import(FileSet(paths, chosen))
         job.write(folder)
     return job.summary(target)
 
@@ -98,8 +98,9 @@ def import_recordings(
 class _Import:
     """Two passes over the trials: one to check and align them, and one to write them."""
 
-    def __init__(self, trials: Cutter) -> None:
-        self.trials, self.options = trials, trials.options
+    def __init__(self, files: FileSet) -> None:
+        self.trials = trials = Cutter(files)
+        self.files, self.options = files, files.options
         self.aligner = Aligner()
         self.timings: list[ClockFit] = []
         self.counts: Counter[int] = Counter()
@@ -107,7 +108,7 @@ class _Import:
         lengths, gapped = set(), []
         with progress("checking") as report:
             for trial, gaps in self._mended():
-                report(trials.files.share_before(trial.path))
+                report(files.share_before(trial.path))
                 self._require_new(trial)
                 self.timings.append(self.aligner.timing(trial))
                 self.counts[trial.index] += 1
@@ -127,7 +128,7 @@ class _Import:
 
     def _require_new(self, trial: RawTrial) -> None:
         """Two files with the same readout are one capture, which would show no noise at all."""
-        if len(self.trials.files.paths) == 1 or trial.readout.size < _ALIKE_BY_CHANCE:
+        if len(self.files.paths) == 1 or trial.readout.size < _ALIKE_BY_CHANCE:
             return
         digest = hashlib.sha1(trial.readout.tobytes(), usedforsecurity=False).digest()
         path, origin = self._digests.setdefault(digest, (trial.path, trial.origin))
@@ -153,7 +154,7 @@ class _Import:
     def write(self, folder: Path) -> None:
         options, rate = self.options, self.trials.rate
         source: dict[str, Any] = {
-            "files": list(map(str, self.trials.files.paths)),
+            "files": list(map(str, self.files.paths)),
             "options": options.model_dump(mode="json", exclude_defaults=True),
             "notes": self._notes(),
         }
@@ -209,7 +210,7 @@ class _Import:
     def summary(self, out: Path) -> Imported:
         trials, steps, rate = self.trials, self.steps, self.trials.rate
         inputs, repeats = len(self.counts), max(self.counts.values())
-        facts = [("files", listing(trials.files.paths, 4))]
+        facts = [("files", listing(self.files.paths, 4))]
         facts += [(role, listing(names, 14)) for role, names in trials.names.items()]
         facts.append(
             ("rate", spell(rate, "S/s") if rate else f"not in the files; {option('rate')} gives it")
@@ -255,7 +256,7 @@ class _Import:
             yield f"nothing shows that the input repeats; name it with {option('input')}"
 
     def _notes(self) -> list[str]:
-        files, steps = self.trials.files, self.steps
+        files, steps = self.files, self.steps
         notes = [
             text
             if len(paths) == len(files.paths)
