@@ -19,7 +19,7 @@ from innocap.importers.columns import (
 )
 from innocap.importers.labels import Heading, Metadata, any_unit, parse_heading
 from innocap.importers.recording import FileArray, Recording
-from innocap.importers.timebase import Array, Timebase
+from innocap.importers.timebase import Array, FileClock
 
 Item = tuple[str, Any, Mapping[str, Any]]
 """A path, whatever the file holds under it, and its attributes. A group holds None."""
@@ -68,7 +68,7 @@ def read_wav(path: Path) -> Recording:
         warnings.simplefilter("ignore", wavfile.WavFileWarning)
         warnings.filterwarnings("error", "Reached EOF prematurely")
         rate, frames = wavfile.read(path)
-    clock = Timebase(1 / rate)
+    clock = FileClock(1 / rate)
     columns = enumerate(np.atleast_2d(frames.T))
     return Recording.of(path, [FileArray(Heading(f"ch{n}"), x, clock) for n, x in columns])
 
@@ -271,7 +271,7 @@ def _column(
     interval = own.interval or intervals.get(group) or (others.pop() if len(others) == 1 else None)
     start = attributes.get("start") if "wf_increment" in attributes else None
     values = _unpacked(values.ravel() if values.size in values.shape else values, attributes)
-    return FileArray(heading, values, Timebase(interval, start))
+    return FileArray(heading, values, FileClock(interval, start))
 
 
 def _unpacked(values: Array, attributes: Mapping[str, Any]) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from innocap.config.units import spell
 from innocap.errors import InputError, option
 from innocap.importers.selection import FileSet, Pick, Picks, counted
-from innocap.importers.timebase import Timebase
+from innocap.importers.timebase import FileClock
 
 _OVERSAMPLING = 2
 """Even samples for each of a simulator's points, where symbols are to be read from them."""
@@ -64,7 +64,7 @@ class Captures:
         if not (lost.min() >= 1 and lost.sum() <= time.size):
             return pick
         values = np.insert(pick.values * 1.0, jumps.repeat(lost.astype(int)), np.nan, pick.along)
-        return replace(pick, values=values, clock=Timebase(interval, pick.clock.start), rows=None)
+        return replace(pick, values=values, clock=FileClock(interval, pick.clock.start), rows=None)
 
     def _needs_resampling(self, pick: Pick) -> bool:
         """Jittered rows are steps as they stand, unless symbols of some duration are asked for."""
@@ -125,7 +125,7 @@ class Captures:
         known = pick.values.take(rows, along)
         values = make_interp_spline(rows, known, degree, axis=along, check_finite=False)(places)
         self.files.note(f"resampled evenly, at {spell(self.rate, 'S/s')}", pick.recording.path)
-        return replace(pick, values=values, clock=Timebase(1 / self.rate, start), rows=None)
+        return replace(pick, values=values, clock=FileClock(1 / self.rate, start), rows=None)
 
     def _even_rate(self, mean: float, simulated: bool) -> float:
         """A round rate near the mean, or one that puts each tap of a symbol on a sample."""

@@ -10,7 +10,7 @@ import numpy as np
 from innocap.errors import InputError
 from innocap.importers.labels import Unit
 from innocap.importers.recording import FileArray
-from innocap.importers.timebase import Array, Timebase, fit_clock, is_rounded
+from innocap.importers.timebase import Array, FileClock, fit_clock, is_rounded
 
 _PROBED = 2000
 """Steps that are looked at, to tell whether a column runs one way."""
@@ -28,7 +28,7 @@ _FEWEST_TIMES = 8
 class _Axis:
     place: int
     column: FileArray
-    clock: Timebase
+    clock: FileClock
     note: str = ""
 
 
@@ -198,7 +198,7 @@ def _axis(place: int, column: FileArray) -> _Axis:
     return _Axis(place, column, clock, f"{which} has no unit, and is taken as dates in {unit}")
 
 
-def _calendar(clock: Timebase) -> tuple[str, float] | None:
+def _calendar(clock: FileClock) -> tuple[str, float] | None:
     """The unit, and its seconds, of times so large that they must be dates of this century."""
     if not (clock.interval and clock.start):
         return None

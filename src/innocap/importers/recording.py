@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from innocap.importers.labels import Heading, Unit
-from innocap.importers.timebase import Array, Timebase
+from innocap.importers.timebase import Array, FileClock
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -20,7 +20,7 @@ class FileArray:
 
     heading: Heading
     values: Array
-    clock: Timebase = field(default_factory=Timebase)
+    clock: FileClock = field(default_factory=FileClock)
 
     @property
     def scaled(self) -> Array:
@@ -82,7 +82,7 @@ class Recording:
         return dataset
 
 
-def sample_axis(values: Array, clock: Timebase) -> int:
+def sample_axis(values: Array, clock: FileClock) -> int:
     """The axis as long as the time axis, or else the longest."""
     if clock.time is not None and clock.time.size in values.shape:
         return values.shape.index(clock.time.size)

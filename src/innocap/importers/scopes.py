@@ -17,7 +17,7 @@ import numpy as np
 from innocap.errors import InputError
 from innocap.importers.labels import Heading, Unit
 from innocap.importers.recording import FileArray, Recording
-from innocap.importers.timebase import Array, Timebase
+from innocap.importers.timebase import Array, FileClock
 
 _KEYSIGHT_UNITS = {1: "V", 4: "A"}
 _KEYSIGHT_SECONDS = (0, 2)
@@ -190,7 +190,7 @@ def _channel(
         interval = float(str(np.float32(interval)))
     interval = float(f"{interval:.11g}")
     starts = np.cumsum([len(segment) for segment in segments[:-1]]).tolist()
-    clock = Timebase(interval if 0 < interval < np.inf else None, start, segments=tuple(starts))
+    clock = FileClock(interval if 0 < interval < np.inf else None, start, segments=tuple(starts))
     return FileArray(Heading(name, Unit(unit)), np.concatenate(segments), clock)
 
 

@@ -15,7 +15,7 @@ from innocap.errors import InputError, option
 from innocap.importers.options import Axis, ImportOptions
 from innocap.importers.reading import read_file
 from innocap.importers.recording import Recording, sample_axis
-from innocap.importers.timebase import Array, Timebase
+from innocap.importers.timebase import Array, FileClock
 from innocap.progress import progress
 
 _KEPT_BYTES = 2**30
@@ -34,7 +34,7 @@ class Pick:
     values: Array
     kept: tuple[range | int, ...]
     """For each axis of the whole array, the indices that are left."""
-    clock: Timebase
+    clock: FileClock
     rows: range | None
     """The file's row for each sample, unless samples have been made anew."""
     given: tuple[Axis, ...]
@@ -299,7 +299,7 @@ def _indexed(recording: Recording, name: str, text: str, axes: tuple[Axis, ...])
     kept = tuple(range(size)[i] for size, i in zip(values.shape, index, strict=True))
     along = sample_axis(values, clock)
     if isinstance(samples := kept[along], int):
-        return Pick(recording, name, part, kept, Timebase(clock.interval), None, axes)
+        return Pick(recording, name, part, kept, FileClock(clock.interval), None, axes)
     rows = range(values.shape[along])[:: -1 if clock.backwards else 1][index[along]]
     assert isinstance(rows, range)
     return Pick(recording, name, part, kept, clock.part(samples), rows, axes)

@@ -9,7 +9,7 @@ from innocap.errors import InputError
 from innocap.importers.columns import timed
 from innocap.importers.labels import Heading, Unit
 from innocap.importers.recording import FileArray, Recording
-from innocap.importers.timebase import Array, Timebase
+from innocap.importers.timebase import Array, FileClock
 
 _UNITS = {"time": Unit("s"), "voltage": Unit("V"), "current": Unit("A")}
 _LONGEST_HEADER = 2**22
@@ -45,7 +45,7 @@ def read_raw(path: Path) -> Recording:
         runs[-1][0] += float(fields.get("Offset", 0))
     if not runs:
         raise InputError(f"{path} holds no transient analysis; simulate with .tran")
-    clock = Timebase(segments=tuple(np.cumsum([run.shape[1] for run in runs[:-1]]).tolist()))
+    clock = FileClock(segments=tuple(np.cumsum([run.shape[1] for run in runs[:-1]]).tolist()))
     columns = [
         FileArray(Heading(name, _UNITS.get(kind.rpartition("_")[2])), values, clock)
         for (name, kind), values in zip(variables, np.concatenate(runs, axis=1), strict=True)

@@ -38,7 +38,7 @@ from innocap.importers.layout import Layout, find_layout
 from innocap.importers.recording import FileArray, Recording
 from innocap.importers.rows import line_of, read_rows
 from innocap.importers.text import Row, Text
-from innocap.importers.timebase import Array, Timebase
+from innocap.importers.timebase import Array, FileClock
 
 _MOST_UNNAMED = 64
 """Columns. A bare table that is wider, and wider than long, has its samples along the lines."""
@@ -139,7 +139,7 @@ def _read(path: Path, text: Text) -> Recording:
     values, notes = block.values, block.notes
     if not names and len(values) > max(values.shape[1], _MOST_UNNAMED):
         return Recording.of(
-            path, [FileArray(Heading("data"), values.T, Timebase(metadata.interval))], notes
+            path, [FileArray(Heading("data"), values.T, FileClock(metadata.interval))], notes
         )
     kept = _filled_rows(values, timed=has_time or bool(stamped))
     if (rows := len(kept)) < 2:
@@ -151,7 +151,7 @@ def _read(path: Path, text: Text) -> Recording:
             "or correct the header if it was shortened on purpose"
         )
     breaks = {int(np.searchsorted(kept, row)) if kept[-1] >= rows else row for row in block.breaks}
-    clock = Timebase(metadata.interval, segments=tuple(sorted(breaks - {0, rows})))
+    clock = FileClock(metadata.interval, segments=tuple(sorted(breaks - {0, rows})))
     values = values[:, :rows] if isinstance(kept, range) else values[:, kept]
     columns = [FileArray(*pair, clock) for pair in zip(found, values, strict=True)]
     if stamped:
@@ -209,7 +209,7 @@ def _read_across(path: Path, layout: Layout, label: int, metadata: Metadata) -> 
     columns = []
     for name, parts in lines.items():
         starts = [] if joined else np.cumsum([len(part) for part in parts[:-1]]).tolist()
-        clock = Timebase(metadata.interval, segments=tuple(starts))
+        clock = FileClock(metadata.interval, segments=tuple(starts))
         columns.append(FileArray(parse_heading(name), np.concatenate(parts), clock))
     return Recording.of(path, timed(columns, block.notes), block.notes)
 

@@ -27,7 +27,7 @@ _MOSTLY = 0.9
 
 
 @dataclass(frozen=True, eq=False)
-class Timebase:
+class FileClock:
     """The time base of one channel, as far as its file gives it. All is in seconds."""
 
     interval: float | None = None
@@ -41,10 +41,10 @@ class Timebase:
     backwards: bool = False
     """Whether the file has the newest sample first. The fields above are in order of time."""
 
-    def part(self, samples: range) -> "Timebase":
+    def part(self, samples: range) -> "FileClock":
         """The clock of these samples."""
         if samples.step < 1:
-            return Timebase()
+            return FileClock()
 
         def inside(places: tuple[int, ...]) -> tuple[int, ...]:
             kept = places[bisect_right(places, samples[0]) : bisect_right(places, samples[-1])]
@@ -57,19 +57,19 @@ class Timebase:
         elif start is not None and self.interval:
             start += samples.start * self.interval
         interval = self.interval and self.interval * samples.step
-        return Timebase(
+        return FileClock(
             interval, start, time, inside(self.segments), inside(self.jumps), self.spacing
         )
 
 
-def fit_clock(time: Array, stated: float | None = None, breaks: Sequence[int] = ()) -> Timebase:
+def fit_clock(time: Array, stated: float | None = None, breaks: Sequence[int] = ()) -> FileClock:
     """The clock of a time axis. `breaks` are samples at which the file says a segment begins."""
     time = time.astype(float, copy=False)
     low, high = _extreme_steps(time)
     if not np.isfinite(low + high):
         known = np.flatnonzero(np.isfinite(time))
         if known.size < 2:
-            return Timebase(stated, segments=tuple(breaks))
+            return FileClock(stated, segments=tuple(breaks))
         # A column may end before the table does.
         filled = np.interp(np.arange(known[-1] + 1), known, time[known])
         rest = np.full(time.size - filled.size, np.nan)
@@ -92,7 +92,7 @@ def fit_clock(time: Array, stated: float | None = None, breaks: Sequence[int] = 
     elif intervals and max(intervals) > 1.01 * min(intervals):
         spacing = "jittered"
     first = clocks[0]
-    return Timebase(first.interval, first.start, time, tuple(segments), tuple(jumps), spacing)
+    return FileClock(first.interval, first.start, time, tuple(segments), tuple(jumps), spacing)
 
 
 def is_rounded(time: Array) -> bool:
@@ -119,9 +119,9 @@ def _restarts(time: Array) -> list[int]:
     return list(restarts.tolist())
 
 
-def _fit_segment(time: Array, stated: float | None, low: float, high: float) -> Timebase:
+def _fit_segment(time: Array, stated: float | None, low: float, high: float) -> FileClock:
     """`low` and `high` are the least and the greatest step."""
-    clock = Timebase(stated, float(time[0]), time)
+    clock = FileClock(stated, float(time[0]), time)
     mean = (time[-1] - time[0]) / max(1, time.size - 1)
     if low == high == 0:
         return clock
