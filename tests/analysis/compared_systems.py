@@ -44,7 +44,10 @@ class System:
         gamma = 1 / (1 + self.noise**2 + self.offsets**2 + self.gains**2 + self.floor**2)
         squared = gamma * self.square * (self.features > 1)
         whole = gamma * self.features
-        recalled = gamma * (1 - self.square) * (self.features > 1)
+        # A score keeps the drift, which both features share, and cancels part of it.
+        level = np.var(self.drift * np.arange(self.inputs))
+        recalled = (1 - self.square) * (self.features > 1)
+        recalled *= (1 / gamma + level) / ((1 / gamma + level) ** 2 - level**2)
         by_degree = {"degree_1": whole - squared, "degree_2": squared}
         return {"c_ip": whole, **by_degree, "delay2": 1 - recalled}
 

@@ -15,7 +15,15 @@ from numpy.typing import NDArray
 from scipy import fft, special
 
 from innocap.capacity.arrays import Array
-from innocap.capacity.intervals import Arms, Interval, corner, quote, slow_waves, student
+from innocap.capacity.intervals import (
+    MOST_WAVES,
+    Arms,
+    Interval,
+    corner,
+    quote,
+    slow_waves,
+    student,
+)
 from innocap.capacity.pairing import Pairing
 
 ROUNDING = 1e-10
@@ -112,10 +120,13 @@ class Difference:
 def difference(a: Quantity, b: Quantity, pairing: Pairing) -> Difference:
     """b less a. `pairing` tells how the steps of b lie among those of a."""
     if a.block_steps >= b.block_steps:
-        left, dof = _left(*_side_by_side(b, a, pairing), min(a.dof, b.dof))
+        both, kinds = _side_by_side(b, a, pairing)
     else:
-        left, dof = _left(*_side_by_side(a, b, pairing.reversed()), min(a.dof, b.dof))
+        both, kinds = _side_by_side(a, b, pairing.reversed())
+    left, dof = _left(both, kinds, min(a.dof, b.dof))
     scatter = left * ((a.half / student(a.dof)) ** 2 + (b.half / student(b.dof)) ** 2)
+    if np.array_equal(a.edges, b.edges) and not np.ptp(kinds):
+        scatter, dof = _if_quick(both[0] - both[1], Variance(scatter, dof))
     rounding = (ROUNDING * max(abs(a.value), abs(b.value), ROUNDING)) ** 2
     # Few independent errors mean a slow circuit, whose errors are skewed too: that costs one more.
     in_time = Variance(scatter + rounding, max(dof - 1, 1))
@@ -187,11 +198,13 @@ def _side_by_side(
 def _left(both: Array, kinds: NDArray[np.intp], most_dof: int) -> tuple[float, float]:
     """The part of two variances that is left in the difference, and its degrees of freedom."""
     apart, parts = both[0] - both[1], []
+    independent = min(most_dof / len(slow_waves(len(apart), math.inf)), 1)
     # How the means of the kinds differ is the very error that is to be judged, so it is taken off.
     for kind in np.unique(kinds):
         own = kinds == kind
         if (blocks := int(own.sum())) >= FEWEST_BLOCKS:
-            more = math.sqrt((1 - 1 / len(apart)) / (1 - 1 / blocks))
+            free = [max(count * independent, 2) for count in (len(apart), blocks)]
+            more = math.sqrt((1 - 1 / free[0]) / (1 - 1 / free[1]))
             apart[own] = (apart[own] - apart[own].mean()) * more
         parts.append((apart[own] @ apart[own], blocks / len(apart)))
     if not (power := apart @ apart):
@@ -206,6 +219,16 @@ def _left(both: Array, kinds: NDArray[np.intp], most_dof: int) -> tuple[float, f
     spread = 1 / sum((part / power) ** 2 / share for part, share in parts)
     # But as far as nothing cancels, the estimates' own count holds.
     return left, min(max(waves * spread, waves * left, FEWEST_BLOCKS), waves)
+
+
+def _if_quick(apart: Array, slow: Variance) -> Variance:
+    """What is slow in two estimates may all cancel, and leave blocks that are independent."""
+    blocks = len(apart)
+    dof = min(blocks - 1, MOST_WAVES)
+    quick = len(slow_waves(blocks, corner(apart))) == len(slow_waves(blocks, math.inf))
+    if quick and 2 * slow.dof < dof:
+        return Variance(float(apart.var(ddof=1)) * blocks, dof)
+    return slow
 
 
 def _trial_by_trial(a: Quantity, b: Quantity) -> tuple[list[Variance], float]:
