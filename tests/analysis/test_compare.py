@@ -61,6 +61,7 @@ def results(sweep):
         ("inputs and noise shared", 1, 0.002),
         ("nothing shared", 0, 0.05),
         ("slow, inputs shared", 1, 0.02),
+        ("slow, nothing shared", 0, 0.08),
         ("2 of 4 inputs shared", 1, 0.03),
         ("inputs in another order", 1, 0.017),
         ("2,048 steps against 1,500", 1, 0.022),

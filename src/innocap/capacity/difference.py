@@ -124,6 +124,9 @@ def difference(a: Quantity, b: Quantity, pairing: Pairing) -> Difference:
     else:
         both, kinds = _side_by_side(a, b, pairing.reversed())
     left, dof = _left(both, kinds, min(a.dof, b.dof))
+    # For unrelated errors of one size, half of what is left has a symmetric beta law.
+    chance = special.betainc((dof - 1) / 2, (dof - 1) / 2, left / 2)
+    paired = pairing.found or bool(chance < BY_CHANCE)
     scatter = left * ((a.half / student(a.dof)) ** 2 + (b.half / student(b.dof)) ** 2)
     if np.array_equal(a.edges, b.edges) and not np.ptp(kinds):
         scatter, dof = _if_quick(both[0] - both[1], Variance(scatter, dof))
@@ -142,9 +145,6 @@ def difference(a: Quantity, b: Quantity, pairing: Pairing) -> Difference:
         math.sqrt(student(in_time.dof) ** 2 * in_time.value + max(seen, kept**2 * (x**2 + y**2)))
         for x, y in zip(a.trials[::-1], b.trials, strict=True)
     )
-    # For unrelated errors of one size, half of what is left has a symmetric beta law.
-    chance = special.betainc(in_time.dof / 2, in_time.dof / 2, left / 2)
-    paired = pairing.found or bool(chance < BY_CHANCE)
     value, bias = b.value - a.value, b.bias - a.bias
     return Difference(value, paired, (below, above), bias, in_time, by_trial)
 
