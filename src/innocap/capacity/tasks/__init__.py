@@ -270,10 +270,11 @@ def _noise(split: Split, leak: float, covariance: Array) -> tuple[Array, Array]:
         # The split's N is scaled to a covariance that still holds what turned between inputs.
         pooled = 1 - (1 - leak) * (1 - split.gamma)
         white = white * np.sqrt(np.diag(covariance[0]) / np.maximum(pooled, leak))
-    # Each wave has the same signs whatever their number, so shared noise cancels in a comparison.
-    mixing = np.random.default_rng(0).normal(size=(len(errors.noise), blocks)).T
-    mixing = np.sign(mixing - np.median(mixing, axis=0))
-    mixing /= np.sqrt(np.mean(mixing**2, axis=0) * (blocks - 1))
+    # Each wave of N's error is spread over the blocks by a cosine of its own, so that they add in
+    # squares. Middling cosines come first, since they neither look like ringing nor hide it.
+    order = sorted(range(1, blocks), key=lambda k: abs(k - blocks / 2))
+    angles = np.pi / blocks * np.outer(np.arange(blocks) + 0.5, np.resize(order, len(errors.noise)))
+    mixing = np.cos(angles) * math.sqrt(2 / (blocks - 1))
     scatter = np.tensordot(np.vstack([0 * mixing[0], mixing]), errors.noise, 1)
     noise = white.T @ (split.noise + scatter) @ white
     # Centring takes the trials' offsets out of their mean, and the split puts this much back.
