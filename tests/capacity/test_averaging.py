@@ -86,6 +86,12 @@ def test_averaged_covers_the_closed_form(system):
     assert covered >= 0.85
 
 
+def test_a_mean_that_is_seldom_foretold_still_covers():
+    faint = Spectrum("", (0.013,), 16, 1000)
+    [(answered, _, covered)] = averaging_study(faint, [1000], 100).values()
+    assert 0.05 < answered < 0.4 and covered > 0.9
+
+
 def test_more_trials_than_were_taken_are_foretold_only_if_resolved():
     low, high = SPLIT.averaged(100).c_ip_interval
     assert low < SPECTRUM.c_ip(100) < high

@@ -145,7 +145,8 @@ class Split:
             return self
         errors, taken = self._errors, self.trials // self.inputs
         shares = errors.shares.averaged(m)
-        if not shares or (m * self.mean_of > taken and not self._foretells(shares)):
+        strain = self._strain(shares) if shares and m * self.mean_of > taken else 0.0
+        if not shares or strain > 1:
             raise InputError(
                 f"{taken:,} trials of each input cannot foretell the mean of {m * self.mean_of:g}: "
                 "it would bring out directions too faint for them to resolve. Average fewer, or "
@@ -165,15 +166,19 @@ class Split:
         counts = self.inputs, self.trials, errors.steps
         split = assembled(shares, share, noisiness, (below, above), self.mean, *counts)
         own = replace(split._errors, slack=slack, offsets=errors.offsets / m, edges=errors.edges)
-        return replace(split, _errors=own, left_out=self.left_out, mean_of=m * self.mean_of)
+        split = replace(split, _errors=own, left_out=self.left_out, mean_of=m * self.mean_of)
+        # A record that only just resolves its faintest direction has probably flattered it.
+        low, high = split.c_i_interval
+        high += strain * (high - split.c_i)
+        return replace(split, c_i_interval=within_rank(split.c_i, low, high, self.rank))
 
-    def _foretells(self, averaged: Shares) -> bool:
-        """Whether the trials taken resolve every direction of a mean of more than that."""
+    def _strain(self, averaged: Shares) -> float:
+        """Of a mean of more trials than were taken: over 1 unless they resolve every direction."""
         measured = self._errors.shares.averaged(self.trials // self.inputs / self.mean_of)
         # Loads do not show what a few trials that differ have in common by chance.
         if not measured or (any(self._errors.trials) and self.gamma_interval.min() <= 0):
-            return False
-        return bool((averaged.loads <= measured.loads + FORETOLD_LOAD).all())
+            return math.inf
+        return max(float((averaged.loads - measured.loads).max()) / FORETOLD_LOAD, 0.0)
 
     @cached_property
     def gamma_interval(self) -> Array:
