@@ -70,7 +70,8 @@ def as_symbols(u: ArrayLike, inputs: int, steps: int) -> Array:
         wanted = (inputs, steps) if inputs > 1 else (steps,)
         raise InputError(
             f"u has shape {shape}, and to match x it must be {wanted}, or that with a last axis "
-            "of channels: one symbol for each step, the same in every trial"
+            "of channels: one symbol for each step, the same in every trial. The last two axes of "
+            "x are steps and features, so for a single feature pass x[..., None]"
         )
     array = real_features(array.reshape(inputs, steps, -1))
     require_finite(array, "u", SYMBOL_AXES)
@@ -211,6 +212,10 @@ def require_size(steps: int, features: int) -> None:
             f"{steps:,}; record more steps, use fewer features, or check that the axes are "
             "(trials, steps, features)"
         )
+    require_features(features)
+
+
+def require_features(features: int) -> None:
     if features > MOST_FEATURES:
         raise InputError(
             f"there are {features:,} features and the limit is {MOST_FEATURES:,}; "

@@ -116,3 +116,13 @@ def test_memory_does_not_grow_with_the_run(tmp_path):
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 40 * 2 * 2000 * 40 * 4 / 10
     assert own.nmse == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_point_that_cannot_be_scored_is_named_and_stops_no_other(tmp_path):
+    u, readouts = delay_line(np.random.default_rng(0), 2, 2, 1000, 2)
+    u[1, 500:540] = np.sort(u[1])[-40:]
+    runs = [write_store(tmp_path / f"run{i}", [x], [u[i]]) for i, x in enumerate(readouts)]
+    [own] = innocap.score(runs, "narma10")
+    assert own.nmse == innocap.score(runs[0], "narma10").nmse
+    assert "no score at point 0 of run1: NARMA-10 diverges" in own.notes[-1]
+    assert "diverges" in command(*runs, "--task", "narma10")

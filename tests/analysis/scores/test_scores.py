@@ -75,6 +75,48 @@ def test_the_error_rate_is_that_of_scikit_learns_estimates():
     assert own.baseline_error_rate_interval == pytest.approx((0, 3.84 / own.steps), rel=0.01)
 
 
+def test_the_mean_of_the_trials_has_the_error_rate_of_the_real_mean():
+    x, u, _ = SYSTEMS["two levels"].draw(0)
+    own, real = score(2 * x, u, "delay1"), score(x.mean(axis=1, keepdims=True), u, "delay1")
+    assert own.averaged(4).error_rate == pytest.approx(real.error_rate)
+    assert own.averaged(2).averaged(2).error_rate_interval == pytest.approx(
+        real.error_rate_interval
+    )
+    assert own.averaged(2).error_rate is None and real.error_rate < own.error_rate / 4
+
+
+def test_a_readout_that_holds_nothing_of_its_target_may_be_a_coin():
+    scores = [score(*SYSTEMS["parity of a linear readout"].draw(seed)) for seed in range(20)]
+    rates = np.array(
+        [[own.error_rate_interval, own.baseline_error_rate_interval] for own in scores]
+    )
+    assert np.mean((rates[..., 0] < 0.5) & (rates[..., 1] > 0.5)) > 0.9
+    assert sum(own.noise_part_interval[0] == 0 for own in scores) >= 19
+
+
+def test_a_slow_target_does_not_push_the_interval_up():
+    """With some twenty independent steps, the target's variance is measured a tenth short."""
+    rng = np.random.default_rng(0)
+    z = low_passed(rng.normal(size=(3000, 100)), 0.98, axis=0)[1000:]
+    ends = np.array(
+        [score((s + rng.normal(0, 0.5, 2000))[:, None], None, s).nmse_interval for s in z.T]
+    )
+    assert np.mean(ends[:, 0] > 0.2) < 0.07 and np.mean(ends[:, 1] < 0.2) < 0.07
+
+
+def test_more_features_than_steps_are_scored_and_learn_nothing_by_heart():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 120)) + 0.01 * rng.normal(size=(4, 100, 120))
+    assert score(x, None, rng.normal(size=(100, 10))).nmse.min() > 0.85
+
+
+def test_inputs_that_are_all_alike_still_have_an_independent_law(small):
+    u = np.random.default_rng(0).uniform(0, 0.5, 400)
+    x = small[0] + delayed(u, range(10))
+    as_trials = score(x.reshape(6, 400, 10), u, "narma2")
+    assert score(x, [u, u], "NARMA-2").nmse == pytest.approx(as_trials.nmse)
+
+
 def test_averaging_is_that_of_real_means(small):
     x, u, z = small
     own = score(x, u, z)

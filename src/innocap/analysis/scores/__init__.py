@@ -1,6 +1,8 @@
 """A readout's held-out error on a task, from arrays or from a stored run."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -43,7 +45,8 @@ def score(
     such as "delay5", or a list of these. "narma2+3" reads the answer 3 steps later, and "narma2@1"
     is of the second drive. A target of your own is (steps,) or (inputs, steps), with a last axis
     for several; or a function that makes one from an input's symbols; or a dict of those by name.
-    Several targets or points give a `ScoreList`.
+    Several targets or points give a `ScoreList`. A point that cannot be scored is left out of it,
+    and named in the notes.
 
     The baseline is fitted to the last `history` symbols (40, or fewer of a short input), and the
     steps that lack so many are not scored. `point` picks one point of a sweep. The other keywords
@@ -70,22 +73,26 @@ def score(
     if not is_named(task) and not all(map(callable, given)):
         _require_same_symbols(points)
     scores: list[Score] = []
-    done = 0
+    failures: list[str] = []
     with shown("scoring") as bar:
 
-        def report(part: float) -> None:
+        def report(done: int, part: float) -> None:
             (progress or bar)((done + part) / len(points))
 
-        for own in points:
+        for done, own in enumerate(points):
             try:
-                scores += score_trials(own, task, history=history, progress=report).values()
+                found = score_trials(own, task, history=history, progress=partial(report, done))
+                scores += found.values()
             except InputError as error:
                 if len(points) == 1:
                     raise
-                raise InputError(f"point {own.index} of {own.origin.name}: {error}") from None
-            done += 1
+                failures.append(f"point {own.index} of {own.origin.name}: {error}")
+    if not scores:
+        raise InputError(failures[0])
+    missing = [f"no score at {failure}" for failure in failures]
+    scores = [replace(each, notes=(*each.notes, *missing)) for each in scores]
     is_list = isinstance(task, Mapping) or (is_named(task) and not isinstance(task, str))
-    return ScoreList(scores) if is_list or len(scores) > 1 else scores[0]
+    return ScoreList(scores) if is_list or len(scores) + len(failures) > 1 else scores[0]
 
 
 def _points(points: list[Trials], asked: int | None) -> list[Trials]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from innocap.analysis.scores.targets import Series, played_steps, symbols_of
 from innocap.analysis.trials import Trials
-from innocap.capacity.arrays import Array, require_size
+from innocap.capacity.arrays import Array, require_features
 from innocap.errors import InputError
 
 Steps: TypeAlias = slice | NDArray[np.intp]
@@ -62,7 +62,7 @@ class Timeline:
                 f"too few steps: {steps:,} can be scored, for {BLOCKS} blocks of two or more "
                 f"({'; '.join(causes)}); record a longer input that does not repeat itself"
             )
-        require_size(int(steps), len(trials.features))
+        require_features(len(trials.features))
         blocks = np.full(scored.shape, -1, np.int8)
         # The inputs of a crossed design share their noise, so a block is one time in them all.
         for part in range(len(places)) if trials.crossed else [slice(None)]:

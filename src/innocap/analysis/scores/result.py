@@ -14,7 +14,7 @@ from innocap.analysis.scores.blocks import BLOCKS
 from innocap.analysis.scores.ridge import Regression, RidgeSums
 from innocap.capacity.arrays import AXES, Array, arranged, real_features, require_finite
 from innocap.capacity.difference import Quantity
-from innocap.capacity.intervals import Interval, corner, half_width, quote, slow_waves, student
+from innocap.capacity.intervals import Interval, corner, half_width, quote, slow_waves
 from innocap.capacity.split import averaged_count
 from innocap.config.units import brief
 from innocap.errors import InputError
@@ -63,6 +63,8 @@ class Score:
     notes: tuple[str, ...] = ()
     mean_of: float = 1
     """The number of trials whose mean is scored; see `averaged`."""
+    _rate_of_mean: tuple[float, Interval] | None = None
+    """The error rate of the mean of the trials taken, with its interval."""
 
     @property
     def _fit(self) -> Regression:
@@ -119,7 +121,10 @@ class Score:
 
     @property
     def noise_part_interval(self) -> Interval | None:
-        return _interval(self._noise) if self.trials > 1 else None
+        if self.trials == 1:
+            return None
+        low, high = _interval(self._noise)
+        return (low if beats_a_constant(self) else 0.0), high
 
     @property
     def noise_free(self) -> float | None:
@@ -131,10 +136,11 @@ class Score:
         return self._limit.nmse_interval if self._limit else None
 
     def averaged(self, m: float) -> "Score":
-        """The score of the mean of m trials, with weights fitted to that mean and no error rate.
+        """The score of the mean of m trials, with weights fitted to that mean.
 
-        m may exceed the trials taken, or be infinite, only if these resolve every direction that
-        so much averaging would bring out. Otherwise it is refused.
+        It has an error rate only if m is the number of trials taken. m may exceed that, or be
+        infinite, only if they resolve every direction that so much averaging would bring out.
+        Otherwise it is refused.
         """
         if (mean_of := self.mean_of * averaged_count(m)) == self.mean_of:
             return self
@@ -144,8 +150,10 @@ class Score:
                 f"{mean_of:g}: it would bring out directions too faint for them to resolve. "
                 "Average fewer, or record more trials or steps"
             )
+        known = self._rate_of_mean if mean_of == self.trials else None
+        rate, ends = known or (None, None)
         return replace(
-            self, mean_of=mean_of, error_rate=None, error_rate_interval=None, example=None
+            self, mean_of=mean_of, error_rate=rate, error_rate_interval=ends, example=None
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -166,9 +174,10 @@ class Score:
     def _error(self) -> Quantity:
         own, column = self._share(self._fit.errors), self._column
         excess = float(self._fit.excess[column] / self._sums.variation[:, column].sum())
-        # The excess is itself a chi-square, whose scatter the blocks show only in part.
-        half = math.hypot(own.half, 4 * excess / math.sqrt(self._fit.freedom[column]))
-        return replace(own, half=half, bias=excess)
+        # The excess is itself a chi-square, whose scatter the blocks show only in part. The best
+        # weights have none of it and those returned have most, so the interval lies between.
+        half = math.hypot(own.half, 6 * excess / math.sqrt(self._fit.freedom[column]))
+        return replace(own, half=half, bias=own.bias + 0.7 * excess)
 
     @cached_property
     def _noise(self) -> Quantity:
@@ -178,15 +187,21 @@ class Score:
     def _limit(self) -> "Score | None":
         return self.averaged(math.inf) if self._sums.resolves(math.inf) else None
 
-    def _share(self, sums: Array) -> Quantity:
-        """Of the target's variance, from (blocks, targets) sums."""
-        own, variation = sums[:, self._column], self._sums.variation[:, self._column]
+    def _share(self, squares: Array) -> Quantity:
+        """Of the target's variance, from (blocks, targets) sums of squares."""
+        own, variation = squares[:, self._column], self._sums.variation[:, self._column]
         total = variation.sum()
-        influence = (own - own.sum() / total * variation) / total
+        value = float(own.sum() / total)
+        influence = (own - value * variation) / total
         waves = slow_waves(BLOCKS, corner(influence))
         below, above = (self._fit.unseen[:, self._column] / total).tolist()
+        # A slow target's variance is measured short, about its own mean, and divides with error.
+        sums, steps = self._sums.xz[:, -1, self._column], self._sums.steps
+        means = sums - steps * sums.sum() / steps.sum()
+        short = means @ means / steps.sum() / total
         return Quantity(
-            value=max(float(own.sum() / total), 0.0),
+            value=max(value, 0.0),
+            bias=float(value * short - influence @ (variation / total - steps / steps.sum())),
             half=half_width(influence, waves),
             dof=len(waves),
             influence=influence,
@@ -206,28 +221,20 @@ class Score:
         return f"Score({'; '.join([self._summary(), *self.notes])})"
 
 
+def beats_a_constant(score: Score) -> bool:
+    """If not, its weights may be all chance, and differ from one fit to the next."""
+    return score.nmse_interval[1] < 1
+
+
 def _interval(error: Quantity, foretold: bool = False) -> Interval:
     """A mean square scatters in proportion to its size, unless it is `foretold` by a difference."""
     below = above = error.half
     if not foretold and error.value > error.half / 3:
         ratio = error.half / error.value
         below, above = -error.value * math.expm1(-ratio), error.value * math.expm1(ratio)
-    low = error.value - math.hypot(below, error.trials[0]) - error.bias
-    return max(low, 0.0), error.value + math.hypot(above, error.trials[1])
-
-
-def rate_with_interval(wrong: Array, steps: Array, trials: int) -> tuple[float, Interval]:
-    """An error rate, from each block's wrong steps as a mean over `trials`.
-
-    The interval is Wilson's, for as many independent steps as would scatter like these blocks.
-    """
-    total = float(steps.sum())
-    rate, z = float(wrong.sum() / total), student(math.inf)
-    half = half_width((wrong - rate * steps) / total)
-    independent = min(rate * (1 - rate) * (z / half) ** 2, total * trials) if half else total
-    pull = z**2 / independent
-    centre, reach = rate + pull / 2, math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    return rate, (max((centre - reach) / (1 + pull), 0.0), min((centre + reach) / (1 + pull), 1.0))
+    below = math.hypot(below, error.trials[0]) + error.bias
+    above = math.hypot(above, error.trials[1]) - error.bias
+    return max(error.value - max(below, 0.0), 0.0), error.value + max(above, 0.0)
 
 
 class ScoreList(Sequence[Score]):

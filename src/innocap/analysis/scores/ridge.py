@@ -277,7 +277,7 @@ def _unseen(sums: RidgeSums, m: float, whole: _Ridges, ridge: Array, noise: Arra
     gains = powers(traits[..., 1:]) / np.maximum(follows, 0.1)
     seen, new = np.stack([powers(traits[..., :1]), gains], axis=1) * steps
     counted, expected = seen * (1 / m - 1 / trials), new * (1 / m + 1 / trials)
-    least, most = (expected * dof / special.chdtri(dof, p) for p in (0.025, 0.95))
+    least, most = (expected * dof / special.chdtri(dof, p) for p in (0.025, 0.9))
     arms = np.linalg.norm(np.maximum([counted - least, most - counted], 0), axis=1)
     # The mean gain of these trials also sets the signal against the noise.
     level = 2 * student(dof) * noise * np.sqrt(gains[1] / variance / trials)

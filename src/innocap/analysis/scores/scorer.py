@@ -9,19 +9,24 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from innocap.analysis.scores.blocks import BLOCKS, Piece, Steps, Timeline
-from innocap.analysis.scores.result import Score, rate_with_interval
+from innocap.analysis.scores.levels import (
+    MOST_LEVELS,
+    rate_with_interval,
+    right_between,
+    with_levels,
+)
+from innocap.analysis.scores.result import Score, beats_a_constant
 from innocap.analysis.scores.ridge import ROUNDING, RidgeSums
 from innocap.analysis.scores.targets import Target, played_steps, symbols_of, targets_of
 from innocap.analysis.trials import Trials
 from innocap.capacity.arrays import MOST_FEATURES, Array, Samples
+from innocap.capacity.intervals import Interval
 from innocap.capacity.moments import centred, one_blas_thread
 from innocap.capacity.tasks.regression import OnProgress, unreported
 from innocap.errors import InputError, StoreError, option
 
 HISTORY, BASELINE_FEATURES = 40, 400
 """The symbols of each drive that the baseline is fitted to, and of all drives, at most."""
-MOST_LEVELS = 16
-"""Of a target that has an error rate."""
 EXAMPLE_STEPS = 200
 READING = 0.8
 """The part of the progress that the first pass over the trials stands for."""
@@ -74,7 +79,7 @@ class Scorer:
                 for sums, x, others in zip(self.sums, firsts, sources, strict=True):
                     sums.add(x, others, z, pieces)
             for column, levels in list(self.levels.items()):
-                self.levels[column] = _with_levels(levels, z[:, column])
+                self.levels[column] = with_levels(levels, z[:, column])
                 if len(self.levels[column]) > MOST_LEVELS:
                     del self.levels[column]
             self.progress(READING * done / len(self.timeline.rows))
@@ -84,7 +89,7 @@ class Scorer:
         self._require_variation()
         x, z, pieces = self._early
         examples = np.array([z, _held_out(sums, x, pieces, list(range(len(self.names))))])
-        rates = self._error_rates()
+        misses = self._misses()
         own_notes = [target.notes for target in self.targets for _ in target.names]
         scores = {}
         for column, name in enumerate(self.names):
@@ -100,12 +105,12 @@ class Scorer:
                 _sums=sums,
                 _column=column,
             )
-            fields, error = rates.get(column, {}), score._quantity()
-            if self.history:
-                linear = replace(score, _sums=self.sums[1])
+            linear = replace(score, _sums=self.sums[1]) if self.history else None
+            fields = self._rates(score, linear, misses[column]) if column in misses else {}
+            if linear:
                 fields |= {"baseline": linear.nmse, "baseline_interval": linear.nmse_interval}
             notes = [*trials.notes, *self.timeline.notes, *own_notes[column]]
-            if error.trials[1] > error.half:
+            if (error := score._quantity()).trials[1] > error.half:
                 notes.append(
                     f"whole trials differ in offset or gain, which widens the interval of {name}: "
                     "a new trial may do worse than these; record more trials, or cure the drift"
@@ -154,48 +159,72 @@ class Scorer:
             except StoreError as error:
                 self.damage[row] = str(error)
 
-    def _error_rates(self) -> dict[int, dict[str, Any]]:
-        """By column, the fields of a Score. Finding them takes a second pass."""
+    def _misses(self) -> dict[int, Array]:
+        """By column of few levels, the (4, blocks) wrong steps. Finding them takes a second pass.
+
+        They are those of a trial, of the baseline, of the trials' mean and of the target's mean.
+        """
         if not self.levels:
             return {}
-        columns = list(self.levels)
-        wrong = np.zeros((len(self.sums), BLOCKS, len(columns)))
+        columns, readout = list(self.levels), self.sums[0]
+        taken = min(readout.counts)
+        constant = readout.z_origin + readout.xz[:, -1].sum(axis=0) / readout.steps.sum()
+        wrong = np.zeros((4, BLOCKS, len(columns)))
         for done, (sources, z, pieces) in enumerate(self._inputs()):
-            # An estimate is right between the midpoints on either side of the target's level.
-            floor, ceiling = np.empty((2, len(z), len(columns)))
-            for place, (column, levels) in enumerate(self.levels.items()):
-                bounds = np.hstack([-np.inf, levels[1:] / 2 + levels[:-1] / 2, np.inf])
-                level = np.searchsorted(levels, z[:, column])
-                floor[:, place], ceiling[:, place] = bounds[level], bounds[level + 1]
+            floor, ceiling = right_between(list(self.levels.values()), z[:, columns])
+            misses = np.zeros((4, *floor.shape))
+            for row, guess in _guesses(self.sums, sources, pieces, columns, taken):
+                misses[row] += (guess < floor) | (guess >= ceiling)
+            misses[0] /= readout.counts[done]
+            misses[3] = (constant[columns] < floor) | (constant[columns] >= ceiling)
             starts, blocks = [span.start for _, span in pieces], [block for block, _ in pieces]
-            for sums, source, own in zip(self.sums, sources, wrong, strict=True):
-                misses = np.zeros(floor.shape)
-                for x in source:
-                    guess = _held_out(sums, x, pieces, columns)
-                    misses += (guess < floor) | (guess >= ceiling)
-                own[blocks] += np.add.reduceat(misses, starts) / sums.counts[done]
+            wrong[:, blocks] += np.add.reduceat(misses, starts, axis=1)
             self.progress(READING + (1 - READING) * done / len(self.timeline.rows))
-        fields: dict[int, dict[str, Any]] = {column: {} for column in columns}
-        for name, sums, own in zip(
-            ["error_rate", "baseline_error_rate"], self.sums, wrong, strict=False
-        ):
-            for column, counts in zip(columns, own.T, strict=True):
-                rate, interval = rate_with_interval(counts, sums.steps, max(sums.counts))
-                fields[column] |= {name: rate, f"{name}_interval": interval}
+        return dict(zip(columns, wrong.transpose(2, 0, 1), strict=True))
+
+    def _rates(self, score: Score, linear: Score | None, wrong: Array) -> dict[str, Any]:
+        """The fields of a Score that come from its `_misses`."""
+        steps = self.sums[0].steps
+
+        def rate(own: Score, row: int, trials: int) -> tuple[float, Interval]:
+            # Held-out steps lean against a constant that was fitted to the others.
+            chance = 1.0 if beats_a_constant(own) else float(wrong[3].sum() / steps.sum())
+            return rate_with_interval(wrong[row], steps, trials, chance)
+
+        fields: dict[str, Any] = {"_rate_of_mean": rate(score.averaged(score.trials), 2, 1)}
+        trials = max(self.sums[0].counts)
+        fields["error_rate"], fields["error_rate_interval"] = rate(score, 0, trials)
+        if linear:
+            fields["baseline_error_rate"], fields["baseline_error_rate_interval"] = rate(
+                linear, 1, 1
+            )
         return fields
 
 
-def _held_out(sums: RidgeSums, x: Samples, pieces: list[Piece], columns: list[int]) -> Array:
-    """Some targets' estimates from one trial, each piece by weights that have not seen it."""
-    weights = sums.regression().held_out[..., columns]
+def _guesses(
+    sums: list[RidgeSums],
+    sources: list[Iterator[Samples]],
+    pieces: list[Piece],
+    columns: list[int],
+    taken: int,
+) -> Iterator[tuple[int, Array]]:
+    """One input's estimates, each with its row of `Scorer._misses`."""
+    mean = np.zeros(())
+    for row, (own, source) in enumerate(zip(sums, sources, strict=True)):
+        for trial, x in enumerate(source):
+            yield row, _held_out(own, x, pieces, columns)
+            if row == 0 and trial < taken:
+                mean = mean + x / np.float64(taken)
+    yield 2, _held_out(sums[0], mean, pieces, columns, taken)
+
+
+def _held_out(
+    sums: RidgeSums, x: Samples, pieces: list[Piece], columns: list[int], m: int = 1
+) -> Array:
+    """Some targets' estimates from a mean of m, each piece by weights that have not seen it."""
+    weights = sums.regression(m).held_out[..., columns]
     guesses = [centred(x[steps], sums.x_origin) @ weights[block] for block, steps in pieces]
     return np.asarray(np.vstack(guesses) + sums.z_origin[columns])
-
-
-def _with_levels(levels: Array, values: Array) -> Array:
-    """The levels, with those of the values; more than `MOST_LEVELS` stand for very many."""
-    early = np.union1d(levels, values[: 4 * MOST_LEVELS])
-    return early if len(early) > MOST_LEVELS else np.union1d(early, values)
 
 
 def _history(trials: Trials, asked: int | None) -> int:

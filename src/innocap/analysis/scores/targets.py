@@ -102,7 +102,7 @@ def played_steps(trials: Trials) -> int:
 
 def _parsed(name: str) -> tuple[str, int, int, int]:
     """A name's kind of task, its order or delay, the steps until its answer, and its drive."""
-    if not (parts := NAME.fullmatch(name.lower())):
+    if not (parts := NAME.fullmatch(name.lower().replace("narma-", "narma"))):
         raise InputError(
             f"there is no task {name!r}; choose narma2, narma10, narma10-tanh, channel, a parity "
             "such as parity3 or a delay such as delay5, or give a target of your own"
@@ -156,17 +156,18 @@ def _filter_steps(trials: Trials) -> int:
 
 
 def _survey(symbols: Series, trials: Trials) -> tuple[Array, float, float]:
-    """The first symbols, and the least and greatest of all."""
-    sample, low, high = np.empty(0), math.inf, -math.inf
+    """The first symbols of the inputs that differ, and the least and greatest of all."""
+    distinct: dict[bytes, Array] = {}
+    low, high = math.inf, -math.inf
     for u in map(symbols, trials.inputs):
         low, high = min(low, float(u.min())), max(high, float(u.max()))
-        if len(sample) < LAW_SAMPLE:
-            sample = np.append(sample, u[:LAW_SAMPLE])
+        if len(distinct) * len(u) < LAW_SAMPLE:
+            distinct[u[:LAW_SAMPLE].tobytes()] = u[:LAW_SAMPLE, 0]
     if not 0 < high - low < math.inf:
         raise InputError(
             f"the input runs from {low:zg} to {high:zg}; pass the symbols that were played"
         )
-    return sample, low, high
+    return np.concatenate(list(distinct.values())), low, high
 
 
 def _is_binary(sample: Array, low: float, high: float) -> bool:
