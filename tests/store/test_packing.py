@@ -4,6 +4,7 @@ import shutil
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -48,10 +49,11 @@ def numbers(path, **options):
     return point | {"run": None}
 
 
-def test_a_pack_gives_what_its_folder_gives(measured, tmp_path):
+def test_a_pack_gives_what_its_folder_gives(measured, tmp_path, monkeypatch):
     packed = pack(measured, tmp_path / "run.zip")
     assert held(packed) == held(measured)
     assert numbers(packed, taps=3) == numbers(measured, taps=3)
+    monkeypatch.setattr("gzip.time", SimpleNamespace(time=lambda: 1e9))
     assert pack(packed, tmp_path / "again").read_bytes() == packed.read_bytes()
     with ZipStore(packed) as store:
         theirs = xr.open_datatree(store, engine="zarr").load()
@@ -114,6 +116,14 @@ def test_a_folder_zipped_by_hand_is_read(small, tmp_path, folder, method):
         for file, data in runs.contents(small).items():
             archive.writestr(folder + file.relative_to(small).as_posix(), data)
     assert held(tmp_path / "run.zip") == held(small)
+
+
+def test_a_file_that_inflates_past_the_limit_is_refused_unread(tmp_path):
+    with zipfile.ZipFile(tmp_path / "run.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("commits", "")
+        archive.getinfo("commits").file_size = 2**29 + 1
+    with pytest.raises(StoreError, match="more than 512 MiB; unzip"):
+        open_run(tmp_path / "run.zip")
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,8 @@ from innocap.errors import StoreError
 COPIES = ("commits", "commits.copy")
 """Of the commit record. Not *.log, which people delete and tell their tools to skip."""
 BLOCK = 2**20
+MOST_INFLATED = 2**29
+"""Bytes of a compressed file in a zip, since it has to be inflated whole."""
 
 _LOCAL_HEADER = struct.Struct("<26xHH")
 """What stands before each member of a zip: it ends in the sizes of two fields that follow it."""
@@ -78,7 +80,7 @@ class Files:
 class ZippedFiles(Files):
     """The files of a run in a zip. It keeps nothing open, and is small to send to a worker."""
 
-    opening: UUID = field(default_factory=uuid4)
+    opening: UUID = field(default_factory=uuid4, repr=False)
     """Keeps what is cached apart from that of an earlier file of the same name."""
 
     def holds(self, file: Path) -> bool:
@@ -140,6 +142,11 @@ def _members(files: ZippedFiles) -> dict[str, zipfile.ZipInfo]:
             raise StoreError(
                 f"{name} in {files.root} is encrypted, damaged or compressed in an unusual way; "
                 "unzip the run, and give its folder"
+            )
+        if member.compress_type == zipfile.ZIP_DEFLATED and member.file_size > MOST_INFLATED:
+            raise StoreError(
+                f"{name} in {files.root} inflates to more than {MOST_INFLATED >> 20} MiB; unzip "
+                "the run, and give its folder"
             )
     return members
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from innocap import disk
 from innocap.store.reader import FORMAT_VERSION, ROW_ARRAYS, Point, Run
-from innocap.store.shards import BLOSC, ShardedArray
+from innocap.store.shards import BLOSC, CHECKSUM_BYTES, ShardedArray, packed
 
 NODE = "zarr.json"
 PARTIAL = ".partial"
@@ -188,7 +188,15 @@ def _column(
     )
     if not uniform:
         array[...] = values
+    for name in files.keys() - {NODE}:
+        files[name] = files[name].from_bytes(_undated(files[name].to_bytes()))
     return folder, files
+
+
+def _undated(chunk: bytes) -> bytes:
+    """Without the time in gzip's header, so that the same values always give the same file."""
+    body = chunk[:4] + bytes(4) + chunk[8:-CHECKSUM_BYTES]
+    return body + packed(crc32c(body))
 
 
 def _sharded(array: ShardedArray, rows: int, dims: list[str], text: str, units: str) -> Memory:
