@@ -35,6 +35,16 @@ def test_the_first_table_answers_and_says_what_to_quote(sweep, stored):
     assert "quote the task total, as a lower bound" in flowing(innocap.analyze(stored(1)))
 
 
+def test_the_first_table_keeps_its_labels_unless_the_intervals_gain_by_losing_them():
+    def first_row(label, reach):
+        cells = dict.fromkeys("ab", Estimate(1, (1 - reach, 1 + reach)))
+        table = ResultTable("Title", [Row(n, {"name": label}, cells) for n in range(2)])
+        return terminal.text([table], []).splitlines()[2].split()
+
+    assert first_row("x" * 40, 0.01)[:3] == ["0", "1.000", "[0.990,"]
+    assert first_row("x" * 20, 1e-8)[:3] == ["x" * 20, "1.00000", "+-0.00001"]
+
+
 def test_the_toolkit_s_own_symbols_pass_through_any_pipe(sweep):
     keys = ["circuit.beta", "circuit.resistance", "noise.density"]
     points = [replace(p, coords=dict.fromkeys(keys, p.temperature)) for p in sweep.points]
@@ -162,8 +172,12 @@ def test_latex_gives_the_ends_of_an_interval(sweep):
     assert ends == pytest.approx(sweep.points[0].c_ip_interval, abs=0.05 * float(above))
 
 
-def test_latex_compiles_whatever_the_names(marked_up, tmp_path):
-    marked_up.export(tmp_path / "tables.tex")
+def test_latex_compiles_within_the_page_whatever_the_names(marked_up, tmp_path):
+    coords = {"circuit.W" + "w" * 60: "M" * 70, "drive.law": "a name of many words " * 4}
+    fine = {"c_ip": 1.9999991, "c_ip_interval": (1.9999990, 1.9999992)}
+    many = [replace(p, coords=coords | p.coords, **fine) for p in marked_up.points]
+    text = marked_up.to_latex() + replace(marked_up, points=many).to_latex()
+    (tmp_path / "tables.tex").write_text(text, encoding="utf-8")
     assert r"\input{f}" not in re.sub("(?m)^%.*", "", marked_up.to_latex())
     if not shutil.which("pdflatex"):
         pytest.skip("LaTeX is not installed")
@@ -171,6 +185,7 @@ def test_latex_compiles_whatever_the_names(marked_up, tmp_path):
     line = ["pdflatex", "-halt-on-error", "-no-shell-escape", document]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL)
     assert done.returncode == 0, done.stdout[-600:]
+    assert b"Overfull" not in done.stdout
 
 
 def test_the_commands_share_their_options_and_name_the_best(sweep, tmp_path):

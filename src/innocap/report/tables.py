@@ -212,6 +212,17 @@ def merged_notes(points: Sequence[tuple[str, Iterable[str]]]) -> list[str]:
     ]
 
 
+def numbered(tables: list[ResultTable]) -> list[ResultTable]:
+    """Labels that crowd out the answer stand once, in a table of their own."""
+    rows = {row.number: Row(row.number, {}, row.label) for table in tables for row in table.rows}
+    if not any(row.cells for row in rows.values()):
+        return tables
+    return [
+        replace(table, rows=[replace(row, label={"point": str(row.number)}) for row in table.rows])
+        for table in [tables[0], ResultTable("Points", list(rows.values())), *tables[1:]]
+    ]
+
+
 def label_cells(label: sweep.Label) -> Cells:
     return {sweep.heading(key): brief(value) for key, value in label.items()}
 

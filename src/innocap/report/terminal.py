@@ -20,6 +20,7 @@ from innocap.report.tables import (
     headings,
     label_cells,
     merged_notes,
+    numbered,
     printable,
     score_tables,
 )
@@ -44,8 +45,8 @@ _SPELT = str.maketrans(
 def text(tables: list[ResultTable], remarks: Iterable[str]) -> str:
     """The tables, of which the first is the answer, and then the remarks."""
     width = max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else WIDTH
-    if tables and tables[0].rows[1:] and not _fits(_grid(tables[0].rows), width):
-        tables = _numbered(tables)
+    if tables and tables[0].rows[1:]:
+        tables = min(tables, numbered(tables), key=lambda each: _cramping(each[0].rows, width))
     blocks = [_block(table, table is tables[0], width) for table in tables]
     blocks.append([line for remark in remarks for line in _wrapped(remark, width)])
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
@@ -66,17 +67,6 @@ def scores_text(scores: Sequence[Score]) -> str:
     return text(score_tables(rows), [f"note: {note}" for note in merged_notes(notes)])
 
 
-def _numbered(tables: list[ResultTable]) -> list[ResultTable]:
-    """Labels that crowd out the answer stand once, in a table of their own."""
-    rows = {row.number: Row(row.number, {}, row.label) for table in tables for row in table.rows}
-    if not any(row.cells for row in rows.values()):
-        return tables
-    return [
-        replace(table, rows=[replace(row, label={"point": str(row.number)}) for row in table.rows])
-        for table in [tables[0], ResultTable("Points", list(rows.values())), *tables[1:]]
-    ]
-
-
 def _block(table: ResultTable, first: bool, width: int) -> list[str]:
     """A table in the first of its layouts that fits."""
     title, rows = f"{table.title}, with 95 % intervals" if first else table.title, table.rows
@@ -87,11 +77,16 @@ def _block(table: ResultTable, first: bool, width: int) -> list[str]:
     return [*_wrapped(title, width), *lines, *_wrapped(table.note, width)]
 
 
-def _grids(rows: list[Row]) -> Iterator[list[str]]:
+def _grids(rows: list[Row], heading_lines: Sequence[int] = (1, 2)) -> Iterator[list[str]]:
     """From the fullest to the narrowest."""
     for shorten in dict, _each_rounded, _all_rounded:
-        for heading_lines in 1, 2:
-            yield _grid([replace(row, cells=shorten(row.cells)) for row in rows], heading_lines)
+        for lines in heading_lines:
+            yield _grid([replace(row, cells=shorten(row.cells)) for row in rows], lines)
+
+
+def _cramping(rows: list[Row], width: int) -> int:
+    """In how many ways of writing their intervals these rows do not fit."""
+    return sum(not _fits(lines, width) for lines in _grids(rows, [2]))
 
 
 def _each_rounded(cells: Cells) -> Cells:
@@ -116,7 +111,7 @@ def _all_rounded(cells: Cells) -> Cells:
     return {**bare, "each within": f"+-{reach:.{places}f}"}
 
 
-def _grid(rows: list[Row], heading_lines: int = 2) -> list[str]:
+def _grid(rows: list[Row], heading_lines: int) -> list[str]:
     """A line for each row."""
     columns = []
     for part in [row.label for row in rows], [row.cells for row in rows]:
