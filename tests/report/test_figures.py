@@ -1,14 +1,22 @@
+import re
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import innocap
 from innocap import paper
 from innocap.analysis.sweep import holdouts, series
 from innocap.errors import InputError
-from innocap.report import point_figures
+from innocap.report import point_figures, sweep_figures
+from innocap.report.panel import Panel, Scale, log_ticks
+from innocap.report.sheet import figure
+from innocap.report.svg import svg
 from innocap.report.sweep_figures import covers
+from tests.report.conftest import HOSTILE
 from tests.report.figure_1 import figure_1, prediction_error
 from tests.runs import measured
 
@@ -74,12 +82,42 @@ def test_averaging_draws_the_split_of_each_mean(sweep):
     assert c_ip.tolist() == [point.split.averaged(m).c_ip for m in shots]
 
 
-def test_reused_axes_keep_nothing_of_the_last_point(scored):
-    spare = {}
-    for make in point_figures.FIGURES.values():
-        first = make(scored.points[0]).pieces(spare)
-        make(scored.points[2]).pieces(spare)
-        assert make(scored.points[0]).pieces(spare) == first
+def texts(panel):
+    """Each text of a panel's SVG, which must be well formed, with its x and y."""
+    found = ElementTree.fromstring(svg(panel, 2)).findall(".//{*}text")
+    return [("".join(t.itertext()), float(t.get("x")), float(t.get("y"))) for t in found]
+
+
+def test_the_page_says_all_that_an_exported_figure_says(scored):
+    def letters(text):
+        return re.sub(r"\\mathrm|[${}_\u200b]", "", text)
+
+    plots = [make(scored._summary()) for make in sweep_figures.FIGURES.values()]
+    plots += [make(scored.points[1]) for make in point_figures.FIGURES.values()]
+    for plot in filter(None, plots):
+        for panel, axes in zip(plot.panels, figure(plot).axes, strict=True):
+            said = [axes.get_xlabel(), axes.get_ylabel(), axes.get_title("left"), *legend(axes)]
+            assert set(map(letters, said)) <= {letters(text) for text, _, _ in texts(panel)}
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(-30, 30), st.integers(-9, 0), st.sampled_from([-1, 0, 1]), st.booleans())
+def test_a_dot_of_the_page_is_where_the_ticks_say(power, finer, offset, log):
+    y = 10.0**power * (offset + 10.0**finer * np.array([0.1, 0.37, 1]))
+    y = 10.0 ** np.array([power + finer - 2, power - 0.5, power]) if log else y
+    panel = Panel(Scale(HOSTILE, ticks={}), Scale(""))
+    if log:
+        panel.y = Scale("", ticks=log_ticks(y[0], y[-1]), log=True)
+    panel.draw([1, 2, 3], y, "o", "#123456")
+    dots = np.array(re.findall(r",([\d.]+)h0", svg(panel, 2)), float)
+    ticks = [(t.replace("\u2212", "-"), at - 3) for t, _, at in texts(panel) if t not in HOSTILE]
+    values, places = np.array(ticks, float).T
+    stretch = np.log10 if log else lambda v: (v - y[0]) / np.ptp(y)
+    assert 2 <= len(set(values)) == len(values) <= 7
+    assert np.polyval(np.polyfit(stretch(y), dots, 1), stretch(values)) == pytest.approx(
+        places, abs=0.3
+    )
+    assert dots[0] > dots[1] > dots[2]
 
 
 def test_a_sweep_may_start_at_0_or_be_of_another_key(sweep):

@@ -72,6 +72,7 @@ def test_the_methods_give_the_mask_the_order_and_the_stopping_rule(sweep):
     assert "or until 600 s of bench time were spent." in text and "widest" not in text
     extended = replace(run, resumptions=[Resumption(0, 12, {}, {"protocol's inputs": 2}, {})])
     assert "beforehand" not in methods(extended, sweep.points)
+    assert "holds 5 of 12 planned" in methods(replace(run, committed=5), sweep.points)
 
 
 def test_a_large_sweep_says_which_points_have_their_detail(sweep, tmp_path, monkeypatch):
@@ -112,6 +113,7 @@ def test_sections_with_no_data_are_left_out(
     assert CliRunner().invoke(app, ["report", str(run), "--out", str(out)]).exit_code == 0
     page = out.read_text(encoding="utf-8")
     assert sections(page) == ["answer", *figures, "provenance", "methods"]
+    assert "recorded by another program" in page
     assert "<script" not in page
     assert HOSTILE in words(page)
 
@@ -129,6 +131,8 @@ def test_a_page_is_replaced_only_on_request(stored, tmp_path):
 def test_what_cannot_be_written_is_named(sweep, tmp_path):
     with pytest.raises(InputError, match="is a folder"):
         sweep.write_report(tmp_path)
+    with pytest.raises(InputError, match=r"end a\.pdf in \.html"):
+        sweep.write_report(tmp_path / "a.pdf")
     with pytest.raises(InputError, match="choose from 0 to 2"):
         sweep.write_report(tmp_path / "a.html", point=3)
     with pytest.raises(InputError, match="no trials yet"):

@@ -159,6 +159,18 @@ def test_a_refresh_reads_no_more_of_a_larger_store(tmp_path, monkeypatch):
     assert 0 < read[1] < 1.5 * read[0]
 
 
+def test_an_import_with_steps_left_out_has_the_c_ip_of_the_other_steps(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=STEPS) + rng.normal(size=(3, STEPS))
+    x[1, 20:30] = np.nan
+    np.save(tmp_path / "x.npy", x)
+    options = {"readout": "data", "axes": "trial,sample", "trim": True}
+    innocap.import_recordings(tmp_path / "x.npy", tmp_path / "run", **options)
+    shown = seen(Watcher(tmp_path / "run"))
+    assert quoted(np.delete(x, range(20, 30), axis=1)[..., None]) in shown
+    assert "damaged" not in shown
+
+
 def test_what_is_no_run_is_refused(tmp_path):
     (tmp_path / "data.csv").write_text("1,2")
     for path in (tmp_path, tmp_path / "data.csv"):
@@ -202,7 +214,7 @@ def test_a_browser_keeps_up_without_reloading_and_shows_names_as_text(tmp_path, 
     assert "6 of 12 trials" in shown
     assert quoted(x) in shown
     assert HOSTILE in shown
-    assert (dom.count("<svg"), dom.count("<img")) == (3, 0)
+    assert (dom.count("<svg xmlns"), dom.count("<img")) == (3, 0)
     assert re.search(r'id="cut-off"[^>]* hidden', dom)
 
 

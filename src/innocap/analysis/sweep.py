@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from pydantic import ValidationError
@@ -24,7 +24,6 @@ from innocap.protocol import KNOB, Protocol
 from innocap.store import without_paths
 from innocap.theory import InflatedModel, fit_inflation
 
-T = TypeVar("T")
 Label: TypeAlias = dict[str, Any]
 """Settings by their dotted keys."""
 
@@ -172,12 +171,6 @@ def varied(every: Iterable[Label]) -> list[str]:
         (key for key in values if len(values[key]) > 1),
         key=lambda key: (key != TEMPERATURE, not _are_numbers(values[key]), -len(values[key])),
     )
-
-
-def spread(items: Sequence[T], most: int) -> list[T]:
-    """Up to `most` of the items, evenly from the first to the last."""
-    places = np.linspace(0, len(items) - 1, min(len(items), most)).round()
-    return [items[int(place)] for place in places]
 
 
 def _are_numbers(values: Iterable[object]) -> bool:

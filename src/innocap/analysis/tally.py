@@ -55,6 +55,8 @@ class Tally:
     @np.errstate(over="ignore", invalid="ignore")  # The split names values too large to square.
     def add(self, readout: Reader, groups: Groups, place: int | None = None) -> Samples | None:
         """Take in one input and give its trial mean, unless too little of it is sound."""
+        if self.moments is None:
+            self.start(readout, groups[0], crossed=len(groups) > 1)
         if isinstance(self.moments, CrossedMoments):
             pairs = [list(self.read(readout, group)) for group in groups]
             whole = sum(map(len, pairs)) == sum(map(len, groups))
@@ -125,8 +127,6 @@ class LiveSplit:
         self._seen = len(point.records)
         readout = partial(stored_readout, point)
         for groups in group_repeats(whole).values():
-            if self._tally.moments is None:
-                self._tally.start(readout, groups[0], crossed=len(groups) > 1)
             self._tally.add(readout, groups)
         if whole:
             with suppress(InputError):  # There are too few steps or inputs as yet.

@@ -123,6 +123,7 @@ def report(
     if out.suffix.lower() in export.SUFFIXES:
         analysis().export(out, overwrite=overwrite)
     else:
+        export.require_page(out)
         analysis().write_report(out, point=point, overwrite=overwrite)
     print(f"Wrote {out}")
 

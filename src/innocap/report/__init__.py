@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from innocap import disk
 from innocap.analysis.best import Best, best
+from innocap.analysis.findings.sample import spread
 from innocap.analysis.result import PointResult
-from innocap.analysis.sweep import spread
 from innocap.analysis.trials import Origin
 from innocap.errors import InputError
-from innocap.report import export, markup, terminal
+from innocap.report import export, markup, point_figures, sweep_figures, terminal
+from innocap.report.panel import Plot
 from innocap.report.tables import Summary
 
 if TYPE_CHECKING:
@@ -23,9 +24,7 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-    from innocap.report.canvas import Plot
-
-DETAILED = 16
+DETAILED = 40
 """The most points of which a page gives the detail."""
 
 
@@ -94,15 +93,15 @@ class Results:
         Figures of a single point show the one numbered `point`. By default that is the point
         with most findings, or else the one whose rank is split most evenly.
         """
-        from innocap.report import point_figures, sweep_figures
+        from innocap.report.sheet import figure
 
         summary, featured = self._summary(), self._featured(point)
         for key, of_sweep in sweep_figures.FIGURES.items():
             if name in (key, None) and (plot := of_sweep(summary)):
-                return plot.figure()
+                return figure(plot)
         for key, of_point in point_figures.FIGURES.items():
             if name in (key, None) and (plot := of_point(featured)):
-                return plot.figure(summary.place(featured) if self.points[1:] else "")
+                return figure(plot, summary.place(featured) if self.points[1:] else "")
         known = name in (None, *sweep_figures.FIGURES, *point_figures.FIGURES)
         cause = "this run has no data for" if known else "there is no"
         choices = ", ".join(self.plots(point)) or "none"
@@ -113,11 +112,12 @@ class Results:
     ) -> Path:
         """Write one HTML page that needs no other file and no network.
 
-        It has the detail of up to 16 points. That of `point` is among them, and is unfolded.
+        It has the detail of up to 40 points. That of `point` is among them, and is unfolded.
         """
         from innocap.report.page import render
 
         path = _path(path)
+        export.require_page(path)
         export.require_new(path, overwrite)
         summary, featured = self._summary(), self._featured(point)
         text = render(
@@ -125,7 +125,6 @@ class Results:
             summary,
             plots=_sweep_plots(summary),
             details={each: _point_plots(each) for each in self._detailed(featured)},
-            spare={},
             unfolded=None if point is None else featured,
         )
         with disk.draft(path, overwrite=overwrite) as draft:
@@ -156,16 +155,12 @@ class Results:
         return [point for point in self.points if point in chosen]
 
 
-def _sweep_plots(summary: Summary) -> dict[str, "Plot"]:
-    from innocap.report.sweep_figures import FIGURES
-
-    return {name: plot for name, make in FIGURES.items() if (plot := make(summary))}
+def _sweep_plots(summary: Summary) -> dict[str, Plot]:
+    return {name: plot for name, make in sweep_figures.FIGURES.items() if (plot := make(summary))}
 
 
-def _point_plots(point: PointResult) -> dict[str, "Plot"]:
-    from innocap.report.point_figures import FIGURES
-
-    return {name: plot for name, make in FIGURES.items() if (plot := make(point))}
+def _point_plots(point: PointResult) -> dict[str, Plot]:
+    return {name: plot for name, make in point_figures.FIGURES.items() if (plot := make(point))}
 
 
 def _path(path: str | PathLike[str]) -> Path:

@@ -111,6 +111,13 @@ def require_format(path: Path) -> None:
         raise InputError(f"cannot tell a format from {path}; end it in {', '.join(SUFFIXES)}")
 
 
+def require_page(path: Path) -> None:
+    if path.suffix[1:].isalpha() and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(
+            f"a report is a web page, so end {path.name} in .html; a browser can print it to PDF"
+        )
+
+
 def require_new(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file in it, or another")

@@ -29,6 +29,13 @@ def methods(run: Origin, points: list[PointResult]) -> str:
         protocol = Protocol.model_validate(run.header.protocol)
         sentences += _acquisition(points, protocol, Bench.model_validate(run.header.bench))
         sentences += _order(run, points, protocol)
+    elif run.kind == "imported":
+        reference = run.header.reference
+        aligned = f"were aligned on the channel {reference}" if reference else "were not aligned"
+        sentences.append(f"The trials were recorded by another program, and {aligned}.")
+    if run.committed < run.header.planned:
+        planned = f"{run.header.planned:,} planned trials"
+        sentences.append(f"The run was not finished, and holds {run.committed:,} of {planned}.")
     sentences += _estimation(points)
     if run.selection:
         sentences.append(f"The analysis was restricted or re-read with {spelt(run.selection)}.")

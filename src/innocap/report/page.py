@@ -16,27 +16,30 @@ from innocap.analysis.trials import Origin
 from innocap.capacity.intervals import quote
 from innocap.report.markup import CAPACITY
 from innocap.report.methods import methods, spelt
+from innocap.report.svg import svg
 from innocap.report.tables import Summary, listed
 from innocap.store import Resumption, without_paths
 
 
-def render(template: str, summary: Summary, **values: object) -> str:
+def templates(*packages: str) -> jinja2.Environment:
+    """Those of these packages and of the report, with the filters that all pages share."""
+    loaders = [jinja2.PackageLoader(package) for package in (*packages, "innocap.report")]
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("innocap.report"),
+        loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters.update(
-        dotted=_dotted,
-        embedded=_embedded,
-        place=summary.place,
-        sentence=sentence,
-        quote=quote,
-        typeset=typeset,
-        without_paths=without_paths,
+        sentence=_sentence, quote=quote, svg=svg, typeset=_typeset, without_paths=without_paths
     )
+    return environment
+
+
+def render(template: str, summary: Summary, **values: object) -> str:
+    environment = templates()
+    environment.filters.update(dotted=_dotted, embedded=_embedded, place=summary.place)
     by_run = defaultdict(list)
     for point in summary.points:
         by_run[point.origin].append(point)
@@ -51,19 +54,19 @@ def render(template: str, summary: Summary, **values: object) -> str:
     )
 
 
-def sentence(message: str) -> str:
+def _sentence(message: str) -> str:
     """A message as a sentence. A first word that is a name, such as ch2, keeps its case."""
     return re.sub(r"^[a-z]+ ", lambda word: word[0].capitalize(), message).rstrip(".") + "."
 
 
-def typeset(text: str) -> Markup:
+def _typeset(text: str) -> Markup:
     """The text, escaped, with the capacities' names set as symbols."""
     return Markup(CAPACITY.sub(r"<i>C</i><sub>\1</sub>", str(escape(text))))
 
 
-def _embedded(svg: str) -> str:
-    """As an image, an SVG can run no script, and its ids cannot collide with another's."""
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+def _embedded(drawing: str) -> str:
+    """As an image, an SVG can run no script, and a reader can save it."""
+    return "data:image/svg+xml;base64," + base64.b64encode(drawing.encode()).decode()
 
 
 def provenance(run: Origin, point: PointResult) -> dict[str, str]:

@@ -1,13 +1,8 @@
 """Figures of one point: its capacities by task, sector and direction, and then its trials."""
 
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.patches import Ellipse
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
-from matplotlib.typing import ColorType
 
 from innocap.analysis.findings.interference import Spectrum
 from innocap.analysis.result import (
@@ -25,19 +20,19 @@ from innocap.capacity.intervals import quote
 from innocap.capacity.split import Split
 from innocap.capacity.tasks import TaskCapacities
 from innocap.errors import InputError
-from innocap.report.canvas import (
+from innocap.report.panel import (
+    AREA,
     BLUE,
     GREY,
     INK,
+    INTERVAL,
     ORANGE,
     Panel,
     Plot,
-    error_bars,
-    key,
-    key_interval,
-    markers,
-    plain,
+    Scale,
+    log_ticks,
     shades,
+    short,
 )
 
 INPUT_SHARE = "input, \N{GREEK SMALL LETTER GAMMA}"
@@ -45,7 +40,10 @@ SUMS = ("task_total", "nonlinear")
 PLANE_STEPS, EXAMPLE_STEPS = 12, 80
 MOST_SCORES = 2
 DOTS = 400
+MOST_APART = 40
+"""Bars or markers that a panel has room to show one by one."""
 AVERAGED = 1, 2, 4, 16, 64, 256
+CIRCLE = np.array([turn(np.linspace(0, 2 * np.pi, 61)) for turn in (np.cos, np.sin)])
 
 
 def tasks(point: PointResult) -> Plot | None:
@@ -60,74 +58,66 @@ def tasks(point: PointResult) -> Plot | None:
         caption += " Unexplained is the input capacity that these tasks do not reach."
     shares = [s for s in task_shares(point) if s.shown and s.name not in SUMS]
     degrees = {g: s.heading for g in result.tasks for s in shares if s.name == f"degree_{g}"}
-    panels = [partial(_bars, "By degree", shares), partial(_memory, result, degrees)]
+    panels = [_bars("By degree", shares), _memory(result, degrees)]
     return Plot("Capacity by degree and delay", caption, panels)
 
 
 def averaging(point: PointResult) -> Plot | None:
-    if not point.split:
+    if not (split := point.split):
         return None
     caption = (
         "C_ip if the readout were the mean of several trials, which divides the innovation by "
-        "their number. Past the trials taken it is foretold, as far as the data resolve it."
+        "their number. Past the trials taken it is extrapolated, as far as the data resolve it."
     )
-    return Plot(
-        "Capacity against averaged shots", caption, [partial(_capacity_averaged, point.split)]
-    )
+    y = Scale("input capacity C_ip", 0, 1.05 * split.rank)
+    panel = _averaged(split, "c_ip", split.trials // split.inputs, y)
+    panel.level(split.rank, GREY, "rank")
+    return Plot("Capacity against trials averaged", caption, [panel])
 
 
-def _capacity_averaged(split: Split, axes: Axes) -> None:
-    _averaged(axes, split, "c_ip", split.trials // split.inputs)
-    axes.axhline(split.rank, color=GREY, linewidth=1)
-    key(axes, "-", "rank", GREY, linewidth=1)
-    axes.set(ylabel="input capacity", ylim=(0, 1.05 * split.rank))
-
-
-def _averaged(axes: Axes, single: Split | Score, name: str, taken: int) -> None:
+def _averaged(single: Split | Score, name: str, taken: int, y: Scale, title: str = "") -> Panel:
     """The field `name` against the number of trials averaged, as far as that can be known."""
     means = {}
     with suppress(InputError):
         for count in sorted({taken, *AVERAGED}):
             means[count] = single.averaged(count)
-    axes.set_xscale("log")
-    for label, face, counts in [
-        ("measured", BLUE, [count for count in means if count <= taken]),
-        ("foretold", "white", [count for count in means if count > taken]),
-    ]:
-        if counts:
+    ticks = {float(count): str(count) for count in AVERAGED if count <= max(means)}
+    panel = Panel(Scale("trials averaged", ticks=ticks, log=True), y, title)
+    for label, beyond in ("measured", False), ("extrapolated", True):
+        if counts := [count for count in means if (count > taken) == beyond]:
             values = [getattr(means[count], name) for count in counts]
             ends = [getattr(means[count], f"{name}_interval") for count in counts]
-            markers(axes, counts, values, ends, BLUE, mfc=face, label=label)
-    ticks = [count for count in AVERAGED if count <= max(means)]
-    axes.set_xticks(ticks, map(str, ticks))
-    axes.minorticks_off()
-    axes.set_xlabel("trials averaged")
+            panel.markers(counts, values, ends, BLUE, label=label, hollow=beyond)
+    return panel
 
 
 def score(point: PointResult) -> Plot | None:
     panels: list[Panel] = []
     for each in list(point.scores.values())[:MOST_SCORES]:
-        panels += [partial(_example, each), partial(_error_averaged, each)]
+        panels += [_example(each), _error_averaged(each)]
     caption = "The weights are fitted to other steps than those on which they are judged."
     if len(point.scores) > MOST_SCORES:
         caption += f" Of {len(point.scores)} tasks, the first {MOST_SCORES} are drawn."
     return Plot("Computing with the readout", caption, panels) if panels else None
 
 
-def _example(score: Score, axes: Axes) -> None:
+def _example(score: Score) -> Panel:
     assert score.example is not None
     target, estimate = score.example[:, :EXAMPLE_STEPS]
-    axes.plot(target, color=GREY, label="target")
-    axes.plot(estimate, color=BLUE, linewidth=1, label="held-out estimate from one trial")
-    axes.set(title=plain(score.task), xlabel="step", ylabel="value of the target")
+    panel, steps = (
+        Panel(_steps(), Scale("value of the target"), short(score.task)),
+        range(len(target)),
+    )
+    panel.draw(steps, target, "-", GREY, label="target")
+    panel.draw(steps, estimate, "-", BLUE, label="held-out estimate from one trial", size=1)
+    return panel
 
 
-def _error_averaged(score: Score, axes: Axes) -> None:
-    _averaged(axes, score, "nmse", score.trials)
+def _error_averaged(score: Score) -> Panel:
+    panel = _averaged(score, "nmse", score.trials, Scale("NMSE", 0), short(score.task))
     if score.baseline is not None:
-        axes.axhline(score.baseline, color=GREY, linewidth=1)
-        key(axes, "-", "linear baseline", GREY, linewidth=1)
-    axes.set(title=plain(score.task), ylabel="NMSE", ylim=(0, 1.1 * axes.dataLim.y1))
+        panel.level(score.baseline, GREY, "linear baseline")
+    return panel
 
 
 def sectors(point: PointResult) -> Plot | None:
@@ -148,7 +138,7 @@ def sectors(point: PointResult) -> Plot | None:
         ),
     ]:
         if shares:
-            panels.append(partial(_bars, title, shares))
+            panels.append(_bars(title, shares))
             captions.append(caption)
     return Plot("Sectors", " ".join(captions), panels) if panels else None
 
@@ -157,30 +147,30 @@ def geometry(point: PointResult) -> Plot | None:
     if not ((shape := point.geometry) and point.split):
         return None
     caption = "Each direction of the whitened readout has variance 1, split between the two parts."
-    panels = [partial(_gammas, shape, point.split.gamma_interval)]
+    panels = [_gammas(shape, point.split.gamma_interval)]
     if len(shape.gamma) > 1:
-        panels.append(partial(_ellipses, shape))
+        panels.append(_ellipses(shape))
         caption += " The ellipsoids are cut through the most and the least predictable direction."
     return Plot("Gammas and ellipsoids", caption, panels)
 
 
-def _bars(title: str, shares: list[Share], axes: Axes) -> None:
+def _bars(title: str, shares: list[Share]) -> Panel:
     """Each bar has its name and its value above it."""
-    values, intervals = [share.value for share in shares], [share.interval for share in shares]
-    parts = [_part(share.name) for share in shares]
-    colours, errors = [colour for colour, _ in parts], error_bars(intervals, values)
-    axes.barh(range(len(shares)), values, 0.35, color=colours, xerr=errors, ecolor=INK)
+    ends = [0, *(end for share in shares for end in share.interval)]
+    x = Scale("capacity", min(ends), max(ends) + 0.03 * (max(ends) - min(ends)) or 1)
+    bottom, top = 0.6 - max(len(shares), 3), 0.7
+    panel = Panel(x, Scale("", bottom, top, ticks={}), title)
+    panel.draw(0, [bottom, top], "-", GREY, size=0.8)
     for place, share in enumerate(shares):
+        colour, meaning = _part(share.name)
+        sides = np.array([-1, -1, 1, 1]) * 0.175 - place
+        panel.draw([0, share.value, share.value, 0], sides, AREA, colour)
+        panel.draw(share.interval, -place, "-", INK)
+        panel.key(AREA, meaning, colour)
         digits = quote(share.value, share.interval).split()[0]
-        axes.text(0, place - 0.24, f"\N{EN SPACE}{share.heading}: {digits}")
-    for colour, label in parts:
-        key(axes, "s", label, colour, markersize=7)
-    key_interval(axes, "-")
-    axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.spines["left"].set_visible(False)
-    low, high = min(0, np.min(intervals)), max(0, np.max(intervals))
-    axes.set_xlim(low, high + 0.03 * (high - low) or 1)
-    axes.set(title=title, xlabel="capacity", yticks=[], ylim=(max(len(shares), 3) - 0.6, -0.7))
+        panel.texts.append((0, 0.24 - place, f"\N{EN SPACE}{share.heading}: {digits}"))
+    panel.key("-", INTERVAL)
+    return panel
 
 
 def _part(name: str) -> tuple[str, str]:
@@ -192,56 +182,48 @@ def _part(name: str) -> tuple[str, str]:
     )
 
 
-def _memory(result: TaskCapacities, degrees: dict[int, str], axes: Axes) -> None:
+def _memory(result: TaskCapacities, degrees: dict[int, str]) -> Panel:
     """Drawn to a little past the last delay that clearly holds capacity."""
     highest = max(result.by_delay.values())
     held = [lag for lag, (low, _) in result.by_delay_interval.items() if low > highest / 100]
     reach = max(held, default=len(result.by_delay)) * 5 // 4 + 5
+    panel = Panel(Scale("delay (steps)", counts=True), Scale("capacity"), "By delay")
     for degree, colour in zip(degrees, shades(len(degrees)), strict=True):
         values = result.memory(degree)[:reach]
         delays = np.arange(len(values))
-        marker = "o" if len(values) < 40 else ""
-        axes.plot(delays, values, marker=marker, color=colour, label=degrees[degree])
-        low, high = result.memory_interval(degree)[:reach].T
-        axes.fill_between(delays, low, high, color=colour, alpha=0.2, linewidth=0)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(title="By delay", xlabel="delay (steps)", ylabel="capacity")
-    key(axes, "-", "95 % interval", (INK, 0.2), linewidth=7)
+        panel.draw(delays, values, "-", colour, label=degrees[degree])
+        if len(values) < MOST_APART:
+            panel.draw(delays, values, "o", colour)
+        panel.band(delays, result.memory_interval(degree)[:reach], colour)
+    return panel
 
 
-def _gammas(shape: Geometry, intervals: Array, axes: Axes) -> None:
-    gamma, directions = shape.gamma, np.arange(1, len(shape.gamma) + 1)
-    if len(gamma) <= 40:
-        axes.bar(directions, gamma, 0.7, color=BLUE, label=INPUT_SHARE)
-        axes.bar(
-            directions, 1 - gamma.clip(0), 0.7, gamma.clip(0), color=ORANGE, label="innovation"
-        )
-    else:
-        axes.fill_between(directions, gamma, step="mid", color=BLUE, label=INPUT_SHARE)
-        axes.fill_between(
-            directions, gamma.clip(0), 1, step="mid", color=ORANGE, label="innovation"
-        )
-    axes.vlines(directions, *intervals.T, color=INK, linewidth=min(1.2, 40 / len(gamma)))
+def _gammas(shape: Geometry, intervals: Array) -> Panel:
+    gamma, directions = shape.gamma, np.arange(1, len(shape.gamma) + 1, dtype=float)
+    x = Scale("direction", 0.3, len(gamma) + 0.7, counts=True)
+    panel = Panel(x, Scale("fraction of the variance", min(gamma.min(), 0)))
+    width = 0.7 if len(gamma) <= MOST_APART else 1
+    panel.bars(directions, 1, width, ORANGE, "innovation")
+    panel.bars(directions, gamma, width, BLUE, INPUT_SHARE)
+    panel.draw(directions[:, None], intervals, "-", INK, size=min(1.2, MOST_APART / len(gamma)))
+    panel.key("|", INTERVAL, size=9)
     tau = shape.subspace.tau
-    axes.axhline(1 - tau, color=INK, linestyle="--", linewidth=0.8)
-    key_interval(axes)
-    key(axes, "--", f"innovation of \N{GREEK SMALL LETTER TAU} = {tau:g}", linewidth=0.8)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set(xlabel="direction", ylabel="fraction of the variance", xlim=(0.3, len(gamma) + 0.7))
+    panel.level(1 - tau, INK, f"innovation of \N{GREEK SMALL LETTER TAU} = {tau:g}", "--")
+    return panel
 
 
-def _ellipses(shape: Geometry, axes: Axes) -> None:
-    axes.add_patch(Ellipse((0, 0), 2, 2, fill=False, color=GREY, label="whole readout"))
+def _ellipses(shape: Geometry) -> Panel:
+    x, y = (Scale(f"direction {n} (whitened)", counts=True) for n in (1, len(shape.gamma)))
+    panel = Panel(x, y, square=True)
+    panel.draw(CIRCLE[0], CIRCLE[1], "-", GREY, label="whole readout", size=1)
     for ellipsoid, colour, label in [
         (shape.predictable, BLUE, "predictable"),
         (shape.innovation, ORANGE, "innovation"),
     ]:
-        width, height = 2 * ellipsoid.semiaxes[[0, -1]]
-        axes.add_patch(Ellipse((0, 0), width, height, fc=(colour, 0.2), ec=colour, label=label))
-    axes.set(xlabel="direction 1 (whitened)", ylabel=f"direction {len(shape.gamma)} (whitened)")
-    axes.set(xticks=[-1, 0, 1], yticks=[-1, 0, 1])
-    axes.set_aspect("equal", adjustable="datalim")
-    axes.autoscale_view()
+        across, up = ellipsoid.semiaxes[[0, -1], None] * CIRCLE
+        panel.draw(across, up, AREA, colour, alpha=0.2)
+        panel.draw(across, up, "-", colour, label=label, size=1)
+    return panel
 
 
 def cloud(point: PointResult) -> Plot | None:
@@ -249,63 +231,66 @@ def cloud(point: PointResult) -> Plot | None:
         return None
     x, dots, iq = point.cloud.head, point.cloud.residuals, point.cloud.iq
     unit = " (V)" if point.origin.kind == "measured" else " (as recorded)"
-    names = [plain(point.features[column], 20) + unit for column in point.cloud.columns]
+    names = [short(point.features[column], 20) + unit for column in point.cloud.columns]
     caption = f"{len(x)} trials of one input about their mean."
     liveliest = int(x.mean(axis=0).var(axis=0).argmax())
-    panels = [partial(_trace, x[..., liveliest], names[liveliest])]
+    panels = [traces(x[..., liveliest], names[liveliest])]
     if len(names) == 1:
-        panels.append(partial(_histogram, dots, names[0]))
+        panels.append(_histogram(dots, names[0]))
     else:
         pair = np.ix_(point.cloud.columns, point.cloud.columns)
         floor = None if point.floor is None else point.floor[pair]
-        panels.append(partial(_constellation, x[:, :PLANE_STEPS], names, iq))
-        panels.append(partial(_residuals, dots, point.split.noise[pair], floor, names))
+        panels.append(constellation(x, names, iq))
+        panels.append(_residuals(dots, point.split.noise[pair], floor, names))
         caption += " The last panel lays all steps over each other."
     return Plot("The I/Q cloud" if iq else "The trials about their mean", caption, panels)
 
 
-def _trace(x: Array, name: str, axes: Axes) -> None:
-    axes.plot(x.T, color=ORANGE, alpha=0.5, linewidth=0.7)
-    key(axes, "-", "single trials", ORANGE, linewidth=0.7)
-    axes.plot(x.mean(axis=0), color=BLUE, label="their mean")
-    axes.set(title="The first steps", xlabel="step", ylabel=name)
+def traces(x: Array, name: str) -> Panel:
+    """From the (trials, steps) of one feature."""
+    panel, steps = Panel(_steps(), Scale(name), "The first steps"), range(x.shape[1])
+    panel.draw(steps, x, "-", ORANGE, label="single trials", size=0.7, alpha=0.5)
+    panel.draw(steps, x.mean(axis=0), "-", BLUE, label="their mean")
+    return panel
 
 
-def _histogram(residuals: Array, name: str, axes: Axes) -> None:
-    axes.hist(residuals, 40, histtype="stepfilled", color=ORANGE, label="single trials")
-    axes.locator_params(axis="x", nbins=5)
-    axes.set(title="Less the mean", xlabel=name, ylabel="count")
+def _steps() -> Scale:
+    return Scale("step", counts=True)
 
 
-def _constellation(x: Array, names: list[str], in_phase_plane: bool, axes: Axes) -> None:
+def _histogram(residuals: Array, name: str) -> Panel:
+    counts, edges = np.histogram(residuals, MOST_APART)
+    panel, width = Panel(Scale(name), Scale("count", 0), "Less the mean"), edges[1] - edges[0]
+    panel.bars(edges[1:] - width / 2, counts, width, ORANGE, "single trials")
+    return panel
+
+
+def constellation(x: Array, names: list[str], iq: bool) -> Panel:
+    """From the (trials, steps, 2) of two features, each trial joined to the mean."""
+    x = x[:, :PLANE_STEPS]
     mean = x.mean(axis=0)
-    spokes = np.stack([x, np.broadcast_to(mean, x.shape), x * np.nan], axis=2).reshape(-1, 2)
-    axes.plot(*spokes.T, color=ORANGE, linewidth=0.5, alpha=0.4)
-    axes.plot(*x.reshape(-1, 2).T, ".", color=ORANGE, label="single trials")
-    axes.plot(*mean.T, "o", color=BLUE, label="their mean")
-    axes.set_aspect("equal" if in_phase_plane else "auto", adjustable="datalim")
-    axes.locator_params(nbins=5)
-    axes.set(title=f"{len(mean)} steps in the plane", xlabel=names[0], ylabel=names[1])
+    panel = Panel(Scale(names[0]), Scale(names[1]), f"{len(mean)} steps in the plane", square=iq)
+    across, up = np.stack(np.broadcast_arrays(x, mean), axis=2).reshape(-1, 2, 2).transpose(2, 0, 1)
+    panel.draw(across, up, "-", ORANGE, size=0.5, alpha=0.4)
+    panel.draw(across[:, 0], up[:, 0], "o", ORANGE, label="single trials", size=2)
+    panel.draw(mean[:, 0], mean[:, 1], "o", BLUE, label="their mean")
+    return panel
 
 
-def _residuals(
-    dots: Array, noise: Array, floor: Array | None, names: list[str], axes: Axes
-) -> None:
-    shown = dots[:: len(dots) // DOTS + 1]
-    axes.plot(*shown.T, ".", color=ORANGE, alpha=0.5, mew=0, label="single trials")
-    _ellipse(axes, noise, INK, "innovation")
+def _residuals(dots: Array, noise: Array, floor: Array | None, names: list[str]) -> Panel:
+    panel = Panel(Scale(names[0]), Scale(names[1]), "Less the mean")
+    across, up = dots[:: len(dots) // DOTS + 1].T
+    panel.draw(across, up, "o", ORANGE, label="single trials", size=1.2, alpha=0.6)
+    _ellipse(panel, noise, INK, "innovation")
     if floor is not None and np.trace(floor) > 1e-3 * np.trace(noise):  # Or it is a speck.
-        _ellipse(axes, floor, GREY, "floor")
-    axes.locator_params(nbins=5)
-    axes.set(title="Less the mean", xlabel=names[0], ylabel=names[1])
+        _ellipse(panel, floor, GREY, "floor")
+    return panel
 
 
-def _ellipse(axes: Axes, covariance: Array, colour: ColorType, label: str) -> None:
+def _ellipse(panel: Panel, covariance: Array, colour: str, label: str) -> None:
     variances, directions = np.linalg.eigh(covariance)
-    width, height = 4 * np.sqrt(variances.clip(0))
-    angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
-    style = {"fill": False, "color": colour, "label": f"{label}, 2 s.d.", "zorder": 3}
-    axes.add_patch(Ellipse((0, 0), width, height, angle=angle, **style))
+    across, up = 2 * directions * np.sqrt(variances.clip(0)) @ CIRCLE
+    panel.draw(across, up, "-", colour, label=f"{label}, 2 s.d.", size=1)
 
 
 def drift(point: PointResult) -> Plot | None:
@@ -318,17 +303,18 @@ def drift(point: PointResult) -> Plot | None:
     if point.diagnosis.drift_free and FIELDS["c_i_drift_free"].when(point):
         caption += f" With the drift taken out, C_i is {quote(*point.diagnosis.drift_free)}."
     panels = [
-        partial(_in_order, 100 * (trend.gain - 1), "gain error (%)", BLUE),
-        partial(_in_order, trend.noise, "its own innovation capacity", ORANGE),
+        _in_order(100 * (trend.gain - 1), "gain error (%)", BLUE),
+        _in_order(trend.noise, "its own innovation capacity", ORANGE),
     ]
     return Plot("Drift", caption, panels)
 
 
-def _in_order(values: Array, label: str, colour: ColorType, axes: Axes) -> None:
-    axes.axhline(0, color=GREY, linewidth=0.8)
-    axes.plot(values, "o", color=colour, label="one trial, against the mean of its repeats")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="trials examined, in the order taken", ylabel=label)
+def _in_order(values: Array, label: str, colour: str) -> Panel:
+    panel = Panel(Scale("trials examined, in the order taken", counts=True), Scale(label))
+    panel.level(0, GREY)
+    meaning = "one trial, against the mean of its repeats"
+    panel.draw(range(len(values)), values, "o", colour, label=meaning)
+    return panel
 
 
 def spectrum(point: PointResult) -> Plot | None:
@@ -342,19 +328,19 @@ def spectrum(point: PointResult) -> Plot | None:
     if density.floor is not None:
         caption += " The floor was recorded with no drive and no injected noise."
     unit = "Hz" if point.sampling.symbol_time else "cycles per step"
-    return Plot("The spectrum of the innovation", caption, [partial(_densities, density, unit)])
+    return Plot("The spectrum of the innovation", caption, [_densities(density, unit)])
 
 
-def _densities(density: Spectrum, unit: str, axes: Axes) -> None:
-    axes.set_yscale("log")
-    axes.minorticks_off()
-    axes.plot(density.frequency, density.noise, color=ORANGE, lw=0.9, label="innovation", zorder=3)
+def _densities(density: Spectrum, unit: str) -> Panel:
+    y = Scale(f"capacity per {unit.replace('cycles', 'cycle')}", log=True)
+    panel = Panel(Scale(f"frequency ({unit})"), y)
     if density.floor is not None and density.floor.any():
-        axes.plot(density.frequency, density.floor, color=GREY, lw=0.9, label="floor")
-    low, high = axes.get_ylim()
-    axes.set_ylim(10 ** np.floor(np.log10(low)), 10 ** np.ceil(np.log10(high)))
-    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:.0e}"))
-    axes.set(xlabel=f"frequency ({unit})", ylabel=f"capacity per {unit.replace('cycles', 'cycle')}")
+        panel.draw(density.frequency, density.floor, "-", GREY, label="floor", size=0.9)
+    panel.draw(density.frequency, density.noise, "-", ORANGE, label="innovation", size=0.9)
+    decades = np.log10(np.concatenate([mark.y[mark.y > 0] for mark in panel.marks]))
+    y.low, y.high = 10 ** np.floor(decades.min()), 10 ** np.floor(decades.max() + 1)
+    y.ticks = log_ticks(y.low, y.high)
+    return panel
 
 
 def _repeats(point: PointResult) -> str:

@@ -1,41 +1,40 @@
 """Figures of a whole sweep: the paper's curves against theory, its maps and its covariance fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
 from innocap.analysis import sweep as sweeps
 from innocap.analysis.best import Best
+from innocap.analysis.findings.sample import spread
 from innocap.analysis.result import BREAKDOWNS, PointResult
 from innocap.analysis.sweep import DEGREES, LEFT_OUT, TEMPERATURE, USED, Holdout, Series
 from innocap.capacity.arrays import Array
 from innocap.config.units import brief
-from innocap.report.axis import axis_name, dense, sweep_axis
-from innocap.report.canvas import (
+from innocap.report.axis import axis_name, dense, named_axis, sweep_axis
+from innocap.report.panel import (
     BLUE,
-    C_I,
-    C_IP,
+    BLUES,
     GREY,
     INK,
     ORANGE,
+    ORANGES,
+    Cells,
     Panel,
     Plot,
-    key,
-    markers,
-    plain,
+    Scale,
     shades,
+    short,
 )
 from innocap.report.tables import Summary
 from innocap.theory import LinearModel, fit_sweep
 
 MOST_SERIES = 8
+PARTS = {"c_ip": "input capacity C_ip", "c_i": "innovation capacity C_i"}
 UNLIKELY = 0.01
 """A curve misses the data if chance would leave them so far from it less often than this."""
 
@@ -45,13 +44,14 @@ def sweep(summary: Summary) -> Plot | None:
     repeated = any(point.split for point in points)
     if not (every := _series(points, lambda point: point.split if repeated else point.tasks)):
         return None
-    shown = sweeps.spread(every, MOST_SERIES)
+    shown = spread(every, MOST_SERIES)
     caption = "Each marker is one point."
-    panels: list[Panel] = [partial(_family, shown, part) for part in ("c_ip", "c_i")]
     if not repeated:
-        panels = [partial(_along, shown, "task_total", f"task total, at most {C_IP}")]
+        panels = [_along(shown, "task_total", "task total, at most C_ip")]
     elif len(shown) == 1:
-        panels = [partial(_budget, shown[0])]
+        panels = [_budget(shown[0])]
+    else:
+        panels = [_along(shown, name, meaning) for name, meaning in PARTS.items()]
     if known := [point for each in shown if _has_theory(each) for point in each.points]:
         caption += (
             " The closed form is that of proposition III.1 for the bench's nominal circuit"
@@ -59,9 +59,9 @@ def sweep(summary: Summary) -> Plot | None:
             f"fitted; it lies inside {sum(map(covers, known))} of {len(known)} intervals."
         )
         if len(shown) == 1:
-            panels.append(partial(_residuals, shown[0]))
+            panels.append(_residuals(shown[0]))
     if len(panels) == 1 and len(shown) == 1 and (each := shown[0].where(_has_degrees)).points:
-        panels.append(partial(_degrees, each))
+        panels.append(_degrees(each))
     if any(_can_fit(each) and not _linear_fit(each) for each in shown):
         caption += " Where a linear circuit's S + F + T N0 cannot follow the data, no fit is drawn."
     if (drawn := sum(len(each.points) for each in shown)) < len(points):
@@ -114,12 +114,12 @@ def _measured(each: Series, name: str) -> tuple[Array, Array]:
     return np.array([value for value, _ in found]), np.array([ends for _, ends in found])
 
 
-def _trace(axes: Axes, each: Series, name: str, colour: ColorType, label: str) -> None:
+def _trace(panel: Panel, each: Series, name: str, colour: str, label: str) -> None:
     """A series' markers, with the closed form, or else a fit that follows them, or a guide."""
     values, intervals = _measured(each, name)
-    markers(axes, each.x, values, intervals, colour, label=label)
+    panel.markers(each.x, values, intervals, colour, label=label)
     x, curve, style, meaning = each.x, values, ":", "to guide the eye"
-    if name in ("c_ip", "c_i") and _has_theory(each):
+    if name in PARTS and _has_theory(each):
         style, meaning = "-", "closed form, nothing fitted"
         models = [point.model for point in each.points if point.model]
         if each.key == TEMPERATURE:
@@ -129,69 +129,67 @@ def _trace(axes: Axes, each: Series, name: str, colour: ColorType, label: str) -
             meaning = "closed form at each point"
             curve = np.array([point.theory_c_ip for point in each.points])
             curve = curve if name == "c_ip" else [split.rank for split in each.splits] - curve
-    elif name in ("c_ip", "c_i") and _can_fit(each) and (fitted := _linear_fit(each)):
+    elif name in PARTS and _can_fit(each) and (fitted := _linear_fit(each)):
         style, meaning = "--", "fit of S + F + T N0"
         x, curve = dense(x), getattr(fitted, name)(dense(x))
     if each.ticks or len(x) == 1:  # Nothing lies between them.
         if style == ":":
             return
         style = "_"
-    look = {"linewidth": 0.8} if style == ":" else {"markersize": 16}
-    axes.plot(x, curve, style, color=colour, **look)
-    key(axes, style, meaning, **look)
+    size = {":": 0.8, "_": 16}.get(style, 0)
+    panel.draw(x, curve, style, colour, size=size)
+    panel.key(style, meaning, size=min(size, 12))
 
 
-def _budget(each: Series, axes: Axes) -> None:
+def _budget(each: Series) -> Panel:
     ranks = [split.rank for split in each.splits]
-    _trace(axes, each, "c_ip", BLUE, f"input capacity {C_IP}")
-    _trace(axes, each, "c_i", ORANGE, f"innovation capacity {C_I}")
-    style = "_" if each.ticks else "-"
-    axes.plot(each.x, ranks, style, color=GREY, linewidth=1, markersize=16, drawstyle="steps-mid")
-    key(axes, style, "rank, their sum", GREY, linewidth=1, markersize=12)
-    axes.set(ylabel="capacity", ylim=(-0.03 * max(ranks), 1.05 * max(ranks)))
-    sweep_axis(axes, [each])
+    panel = Panel(sweep_axis([each]), Scale("capacity", -0.03 * max(ranks), 1.05 * max(ranks)))
+    _trace(panel, each, "c_ip", BLUE, PARTS["c_ip"])
+    _trace(panel, each, "c_i", ORANGE, PARTS["c_i"])
+    style, size = ("_", 12) if each.ticks or len(set(ranks)) > 1 else ("-", 1)
+    panel.draw(each.x, ranks, style, GREY, label="rank, their sum", size=size)
+    return panel
 
 
 def _has_degrees(point: PointResult) -> bool:
     return 1 in point.by_degree and len(point.by_degree) > 1
 
 
-def _degrees(each: Series, axes: Axes) -> None:
-    dark, light = shades(2)
-    _trace(axes, each, "degree_1", dark, "linear tasks")
-    _trace(axes, each, "nonlinear", light, "nonlinear tasks")
-    axes.set_ylabel("capacity")
-    sweep_axis(axes, [each])
+def _degrees(each: Series) -> Panel:
+    panel, (dark, light) = Panel(sweep_axis([each]), Scale("capacity")), shades(2)
+    _trace(panel, each, "degree_1", dark, "linear tasks")
+    _trace(panel, each, "nonlinear", light, "nonlinear tasks")
+    return panel
 
 
-def _residuals(each: Series, axes: Axes) -> None:
+def _residuals(each: Series) -> Panel:
     theory = np.array([point.theory_c_ip for point in each.points])
     values, intervals = _measured(each, "c_ip")
-    markers(axes, each.x, values - theory, intervals - theory[:, None], BLUE, label="measured")
-    axes.axhline(0, color=INK, linewidth=0.8)
+    panel = Panel(sweep_axis([each]), Scale("C_ip less the closed form"))
+    panel.markers(each.x, values - theory, intervals - theory[:, None], BLUE, label="measured")
     inside = f"inside {sum(map(covers, each.points))} of {len(theory)} intervals"
-    key(axes, "-", f"closed form, {inside}", linewidth=0.8)
-    axes.set(ylabel=f"{C_IP} less the closed form")
-    sweep_axis(axes, [each])
+    panel.level(0, INK, f"closed form, {inside}")
+    return panel
 
 
-def _family(shown: list[Series], part: str, axes: Axes) -> None:
-    name = f"input capacity {C_IP}" if part == "c_ip" else f"innovation capacity {C_I}"
-    _along(shown, part, name, axes)
-
-
-def _along(shown: list[Series], name: str, meaning: str, axes: Axes) -> None:
+def _coloured(shown: list[Series]) -> Iterator[tuple[Series, str, str]]:
+    """Each series, with its colour and its name in the legend."""
     for each, colour in zip(shown, shades(len(shown)), strict=True):
-        _trace(axes, each, name, colour, plain(each.label) or "measured")
-    axes.set_ylabel(meaning)
-    sweep_axis(axes, shown)
+        yield each, colour, short(each.label) or ("other points" if shown[1:] else "measured")
+
+
+def _along(shown: list[Series], name: str, meaning: str) -> Panel:
+    panel = Panel(sweep_axis(shown), Scale(meaning))
+    for each, colour, label in _coloured(shown):
+        _trace(panel, each, name, colour, label)
+    return panel
 
 
 def scores(summary: Summary) -> Plot | None:
     panels = []
     for task in dict.fromkeys(task for point in summary.points for task in point.scores):
         if every := _series(summary.points, partial(_has_score, task)):
-            panels.append(partial(_errors, sweeps.spread(every, MOST_SERIES), task))
+            panels.append(_errors(spread(every, MOST_SERIES), task))
     caption = (
         "The NMSE is the error on held-out steps, and lower is better. Below the baseline, the "
         "readout does better than a linear fit to the latest symbols."
@@ -203,13 +201,14 @@ def _has_score(task: str, point: PointResult) -> bool:
     return task in point.scores
 
 
-def _errors(shown: list[Series], task: str, axes: Axes) -> None:
-    _along(shown, task, f"NMSE on {plain(task)}", axes)
+def _errors(shown: list[Series], task: str) -> Panel:
+    panel = _along(shown, task, f"NMSE on {short(task)}")
     for each in shown:
         baselines = np.array([point.scores[task].baseline for point in each.points], float)
-        axes.plot(each.x, baselines, "x", color=GREY)
-    key(axes, "x", "linear baseline", GREY)
-    axes.set_ylim(bottom=0)
+        panel.draw(each.x, baselines, "x", GREY)
+    panel.key("x", "linear baseline", GREY)
+    panel.y.low = 0
+    return panel
 
 
 def best(summary: Summary) -> Plot | None:
@@ -217,8 +216,8 @@ def best(summary: Summary) -> Plot | None:
     for verdict in summary.verdicts:
         if every := _series(summary.points, {verdict.point, *verdict.behind}.__contains__):
             with_best = sorted(every, key=lambda each: verdict.point not in each.points)
-            shown = sweeps.spread(with_best, MOST_SERIES)
-            panels.append(partial(_behind, [each for each in every if each in shown], verdict))
+            shown = spread(with_best, MOST_SERIES)
+            panels.append(_behind([each for each in every if each in shown], verdict))
     caption = (
         "Each interval is that of one difference. Open points cannot be told from the best, once "
         "the number of points is allowed for."
@@ -228,25 +227,23 @@ def best(summary: Summary) -> Plot | None:
     return Plot("Each point less the best", caption, panels) if panels else None
 
 
-def _behind(shown: list[Series], verdict: Best, axes: Axes) -> None:
+def _behind(shown: list[Series], verdict: Best) -> Panel:
+    panel = Panel(sweep_axis(shown), Scale(f"{short(verdict.heading)} less the best"))
     tied = set(verdict.tied)
-    for each, colour in zip(shown, shades(len(shown)), strict=True):
-        axes.plot([], [], "o", color=colour, label=plain(each.label) or "measured")
-        for face, points in (colour, verdict.behind.keys() - tied), ("white", tied):
+    for each, colour, label in _coloured(shown):
+        panel.draw([], [], "o", colour, label=label)
+        for points in verdict.behind.keys() - tied, tied:
             if (part := each.where(points.__contains__)).points:
                 gaps = [verdict.behind[point] for point in part.points]
                 values, ends = [gap.value for gap in gaps], [gap.interval for gap in gaps]
-                markers(axes, part.x, values, ends, colour, mfc=face)
+                panel.markers(part.x, values, ends, colour, hollow=points is tied)
         if verdict.point in each.points:
-            axes.plot(
-                each.x[each.points.index(verdict.point)], 0, "*", color=colour, ms=11, zorder=4
-            )
-    axes.axhline(0, color=GREY, linewidth=0.8, zorder=1)
-    key(axes, "*", "the best", markersize=9)
+            panel.draw(each.x[each.points.index(verdict.point)], 0, "*", colour, size=10)
+    panel.level(0, GREY)
+    panel.key("*", "the best", size=10)
     if tied:
-        key(axes, "o", "cannot be told from it", mfc="white")
-    axes.set_ylabel(f"{plain(verdict.heading).replace('C_ip', C_IP)} less the best")
-    sweep_axis(axes, shown)
+        panel.key("o", "cannot be told from it", hollow=True)
+    return panel
 
 
 def maps(summary: Summary) -> Plot | None:
@@ -258,64 +255,44 @@ def maps(summary: Summary) -> Plot | None:
     if min(len(set(values)) for values in grid.values()) < 3:
         return None
     source = "crossed" if any(point.crossed for point in points) else "sectors"
-    names = {
+    alone, mixed = {
         "crossed": ("Noise alone", "Mixed: input x noise"),
         "sectors": ("Remembered innovation", "Remembered x input"),
     }[source]
-
-    def part(name: str) -> Callable[[PointResult], float | None]:
-        return lambda point: getattr(getattr(point, source), name, None)
-
-    def degree(power: int) -> Callable[[PointResult], float | None]:
-        return lambda point: point.by_degree.get(power)
-
-    quantities: list[tuple[str, str, Callable[[PointResult], float | None]]] = [
-        (f"Input capacity {C_IP}", "Blues", lambda point: point.c_ip),
-        ("Linear", "Blues", degree(1)),
-        ("Cubic", "Blues", degree(3)),
-        (f"Innovation capacity {C_I}", "Oranges", lambda point: point.c_i),
-        (names[0], "Oranges", part("noise")),
-        (names[1], "Oranges", part("mixed")),
+    parts = [getattr(point, source) for point in points]
+    quantities = [
+        ("Input capacity C_ip", BLUES, [point.c_ip for point in points]),
+        ("Linear", BLUES, [point.by_degree.get(1) for point in points]),
+        ("Cubic", BLUES, [point.by_degree.get(3) for point in points]),
+        ("Innovation capacity C_i", ORANGES, [point.c_i for point in points]),
+        (alone, ORANGES, [part and part.noise for part in parts]),
+        (mixed, ORANGES, [part and part.mixed for part in parts]),
     ]
-    panels = [
-        partial(_map, points[0], grid, title, colours, [value(point) for point in points])
-        for title, colours, value in quantities
-        if any(value(point) is not None for point in points)
-    ]
+    (ys, rows), (xs, columns) = (np.unique(v, return_inverse=True) for v in grid.values())
+    y, x = (
+        named_axis(axis_name(key, points[0]), _tick_labels(ticks.tolist()), 54)
+        for key, ticks in zip(keys, (ys, xs), strict=True)
+    )
+    panels = []
+    for title, colours, values in quantities:
+        cells = np.full((len(ys), len(xs)), np.nan)
+        cells[rows, columns] = np.array(values, float)
+        if np.isfinite(cells).any():
+            panels.append(
+                Panel(x, y, title, cells=Cells(cells, colours, max(np.nanmax(cells), 0.05)))
+            )
     caption = "Each cell is one measured point, and each map has its own colour scale."
     return Plot("Maps", caption, panels)
 
 
-def _map(
-    first: PointResult,
-    swept: dict[str, list[Any]],
-    title: str,
-    colours: str,
-    values: list[float | None],
-    axes: Axes,
-) -> None:
-    (ys, rows), (xs, columns) = (np.unique(v, return_inverse=True) for v in swept.values())
-    grid = np.full((len(ys), len(xs)), np.nan)
-    grid[rows, columns] = np.array(values, float)
-    edges = np.arange(len(xs) + 1) - 0.5, np.arange(len(ys) + 1) - 0.5
-    mesh = axes.pcolormesh(*edges, grid, cmap=colours, vmin=0, vmax=max(np.nanmax(grid), 0.05))
-    axes.figure.colorbar(mesh, ax=axes, label="capacity")
-    for axis, ticks, name in zip([axes.yaxis, axes.xaxis], [ys, xs], swept, strict=True):
-        every = -(-len(ticks) // 6)
-        axis.set_ticks(range(0, len(ticks), every), _tick_labels(ticks[::every].tolist()))
-        axis.set_label_text(axis_name(name, first))
-    axes.tick_params(labelsize=7.5)
-    axes.set_title(title)
-
-
 def _tick_labels(ticks: list[float | str]) -> list[str]:
     """In three digits, unless it takes more to tell them apart."""
-    short = [f"{tick:.3g}" if isinstance(tick, float) else plain(str(tick), 8) for tick in ticks]
-    return short if len(set(short)) == len(short) else [plain(brief(tick)) for tick in ticks]
+    rounded = [f"{tick:.3g}" if isinstance(tick, float) else str(tick) for tick in ticks]
+    return rounded if len(set(rounded)) == len(rounded) else list(map(brief, ticks))
 
 
 def fit(summary: Summary) -> Plot | None:
-    if not (fits := sweeps.holdouts(sweeps.spread(sweeps.series(summary.points), MOST_SERIES))):
+    if not (fits := sweeps.holdouts(spread(sweeps.series(summary.points), MOST_SERIES))):
         return None
 
     def worst(models: list[Holdout]) -> str:
@@ -329,37 +306,33 @@ def fit(summary: Summary) -> Plot | None:
         f"{worst(baselines)} for eq. 26, which has no inflation. The last panel is 1 if the "
         "variance is right too."
     )
-    panels = [partial(_capacity, fits, degree) for degree in DEGREES]
-    return Plot("The covariance fit", caption, [*panels, partial(_variance, fits)])
+    panels = [_capacity(fits, degree) for degree in DEGREES]
+    return Plot("The covariance fit", caption, [*panels, _variance(fits)])
 
 
-def _capacity(fits: list[Holdout], degree: int, axes: Axes) -> None:
-    for each, colour in zip(fits, shades(len(fits)), strict=True):
-        x, (values, intervals) = each.series.x, each.measured(degree)
-        label = plain(each.series.label) or "measured"
-        markers(axes, x[USED], values[USED], intervals[USED], colour, label=label)
-        markers(axes, x[LEFT_OUT], values[LEFT_OUT], intervals[LEFT_OUT], colour, mfc="white")
-        key(axes, "o", "left out of the fit", mfc="white")
+def _capacity(fits: list[Holdout], degree: int) -> Panel:
+    shown = [fit.series for fit in fits]
+    panel = Panel(sweep_axis(shown), Scale(f"{DEGREES[degree]} capacity", 0))
+    for fit, (each, colour, label) in zip(fits, _coloured(shown), strict=True):
+        x, (values, intervals) = each.x, fit.measured(degree)
+        panel.markers(x[USED], values[USED], intervals[USED], colour, label=label)
+        panel.markers(x[LEFT_OUT], values[LEFT_OUT], intervals[LEFT_OUT], colour, hollow=True)
+        panel.key("o", "left out of the fit", hollow=True)
         style, meaning = "--", "eq. 27, fitted"
-        if not follows(each.predicted(degree, x), values, intervals):
+        if not follows(fit.predicted(degree, x), values, intervals):
             style, meaning = ":", "eq. 27 fit, misses data"
-        t = dense(x)
-        axes.plot(t, each.predicted(degree, t), style, color=colour)
-        key(axes, style, meaning)
-    axes.set_ylabel(f"{DEGREES[degree]} capacity")
-    axes.set_ylim(bottom=0)
-    sweep_axis(axes, [each.series for each in fits])
+        panel.draw(dense(x), fit.predicted(degree, dense(x)), style, colour)
+        panel.key(style, meaning)
+    return panel
 
 
-def _variance(fits: list[Holdout], axes: Axes) -> None:
-    for each, colour in zip(fits, shades(len(fits)), strict=True):
-        label = plain(each.series.label) or "measured"
-        axes.plot(each.series.x, each.variance_ratio, "o", color=colour, label=label)
-    axes.axhline(1, color=INK, linewidth=0.8)
-    key(axes, "-", "if eq. 27 held", linewidth=0.8)
-    axes.set_ylabel("variance, measured / eq. 27")
-    axes.set_ylim(bottom=0)
-    sweep_axis(axes, [each.series for each in fits])
+def _variance(fits: list[Holdout]) -> Panel:
+    shown = [fit.series for fit in fits]
+    panel = Panel(sweep_axis(shown), Scale("variance, measured / eq. 27", 0))
+    for fit, (each, colour, label) in zip(fits, _coloured(shown), strict=True):
+        panel.draw(each.x, fit.variance_ratio, "o", colour, label=label)
+    panel.level(1, INK, "if eq. 27 held")
+    return panel
 
 
 FIGURES = {make.__name__: make for make in (sweep, maps, fit, scores, best)}

@@ -4,7 +4,6 @@ import time
 from collections import deque
 from contextlib import suppress
 from copy import deepcopy
-from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from innocap.analysis.findings.sample import spread
 from innocap.analysis.point import Wanted, finish
 from innocap.analysis.result import PointResult
 from innocap.analysis.tally import Tally
-from innocap.analysis.trials import Origin, Trials, group_repeats, stored_readout
+from innocap.analysis.trials import Origin, Trials, group_repeats
 from innocap.capacity.intervals import Interval
 from innocap.capacity.split import Split
 from innocap.errors import InputError, StoreError
@@ -43,17 +42,17 @@ class RunningEstimate:
     One thread calls its methods. Others may read its attributes, which are replaced whole.
     """
 
-    def __init__(self, point: Point, header: Header) -> None:
-        self.point, self.take = point, point.take
+    def __init__(self, point: Point, origin: Origin) -> None:
+        self.point, self.take, self.origin = point, point.take, origin
         self.split: Split | None = None
         self.history: tuple[Stage, ...] = ()
         self.result: PointResult | None = None
         """Of a sample of the trials and the split of all, for its findings."""
-        self._per_input, self._crossed = _design(point, header)
+        self._per_input, self._crossed = _design(point, origin.header)
         self._reopened = False
         self._seen = self._examined = self._tallied = 0
-        self._trials: dict[int, list[int]] = {}
-        """Rows by input."""
+        self._rows: dict[int, list[int]] = {}
+        """Of the trials, by input."""
         self._others: list[int] = []
         """Rows that are not trials."""
         self._clipped: list[int] = []
@@ -87,26 +86,26 @@ class RunningEstimate:
         """Take in new trials, until the monotonic clock passes the deadline."""
         self._sort_new_records()
         while self._waiting and time.monotonic() < deadline:
-            self._tallied += self._add(self._tally, self._trials[self._waiting.popleft()])
+            self._tallied += self._add(self._tally, self._rows[self._waiting.popleft()])
             if not self.history or self._tallied >= GROWTH * self.history[-1].trials:
                 self._publish(self._tally, self._tallied)
         self._provisional, count = self._tally, self._tallied
         if self._partial and not (self._waiting or self._crossed):
             self._provisional = deepcopy(self._tally)
             for input in self._partial:
-                rows = self._trials[input][: trials_within(self.point, *PARTIAL)]
+                rows = self._rows[input][: trials_within(self.point, *PARTIAL)]
                 count += self._add(self._provisional, rows)
         self._publish(self._provisional, count)
 
-    def examine(self, origin: Origin) -> None:
+    def examine(self) -> None:
         """Look for findings in inputs spread through the point, from the first to the latest."""
         self._examined = self._seen
-        usual = max(map(len, islice(self._trials.values(), 2)), default=1)
+        usual = max(map(len, islice(self._rows.values(), 2)), default=1)
         most = trials_within(self.point, *SAMPLE)
-        inputs = spread(list(self._trials), max(most // usual, 2)) + self._clipped
+        inputs = spread(list(self._rows), max(most // usual, 2)) + self._clipped
         each = None if self._crossed else most
-        rows = chain(self._others, *(self._trials[input][:each] for input in inputs))
-        trials = Trials.from_store(origin, self.point, sorted(set(rows)))
+        rows = chain(self._others, *(self._rows[input][:each] for input in inputs))
+        trials = self._trials(sorted(set(rows)))
         with suppress(StoreError):  # The run was deleted or damaged since it was tallied.
             self.result = finish(trials, deepcopy(self._provisional), Wanted(tasks=False))
 
@@ -118,12 +117,12 @@ class RunningEstimate:
             if record.kind != "trial":
                 self._others.append(row)
                 continue
-            self._reopened |= record.input in self._trials and record.input not in self._partial
-            self._trials.setdefault(record.input, []).append(row)
+            self._reopened |= record.input in self._rows and record.input not in self._partial
+            self._rows.setdefault(record.input, []).append(row)
             self._partial[record.input] = None
             if any(record.clipped):
                 self._clipped = [record.input]
-            if len(self._trials[record.input]) == self._per_input:
+            if len(self._rows[record.input]) == self._per_input:
                 self._close(record.input)
         if self._per_input is None:  # With no protocol to tell, only the latest may have more.
             for input in list(self._partial)[:-1]:
@@ -134,12 +133,15 @@ class RunningEstimate:
         self._waiting.append(input)
 
     def _add(self, tally: Tally, rows: list[int]) -> int:
-        readout = partial(stored_readout, self.point)
-        (groups,) = group_repeats({row: self.point.records[row] for row in rows}).values()
-        if tally.moments is None:
-            tally.start(readout, rows, self._crossed)
-        tally.add(readout, groups)
+        trials = self._trials(rows)
+        (groups,) = group_repeats(trials.records).values()
+        tally.add(trials.readout, groups)
         return len(rows)
+
+    def _trials(self, rows: list[int]) -> Trials:
+        """The steps that an import left out are the same in every trial."""
+        trials = Trials.from_store(self.origin, self.point, rows)
+        return trials.without_gaps() if "left_out" in self.origin.header.source else trials
 
     def _publish(self, tally: Tally, trials: int) -> None:
         if self.history and self.history[-1].trials == trials:

@@ -11,17 +11,14 @@ from http.server import BaseHTTPRequestHandler
 from typing import NoReturn
 from urllib.parse import parse_qs, urlsplit
 
-import jinja2
 from threadpoolctl import threadpool_limits
 
 from innocap.analysis.findings import Finding
 from innocap.analysis.sweep import heading, place
-from innocap.capacity.intervals import quote
 from innocap.config.units import brief
 from innocap.errors import InputError, option
 from innocap.progress import duration
-from innocap.report.page import sentence, typeset
-from innocap.store import without_paths
+from innocap.report.page import templates
 from innocap.watch import charts
 from innocap.watch.estimate import RunningEstimate
 from innocap.watch.watcher import Watcher
@@ -35,23 +32,8 @@ MOST_PAUSE = 0.5
 REST_PER_SECOND_WORKED = 3
 TABLE_ROWS = 100
 
-_templates = jinja2.Environment(
-    loader=jinja2.ChoiceLoader([jinja2.PackageLoader(f"innocap.{p}") for p in ("watch", "report")]),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.filters.update(
-    brief=brief,
-    duration=duration,
-    heading=heading,
-    place=place,
-    quote=quote,
-    sentence=sentence,
-    typeset=typeset,
-    without_paths=without_paths,
-)
+_templates = templates("innocap.watch")
+_templates.filters.update(brief=brief, duration=duration, heading=heading, place=place)
 
 
 def page(watcher: Watcher, pinned: str = "") -> str:
@@ -74,7 +56,6 @@ def page(watcher: Watcher, pinned: str = "") -> str:
             pinned=bool(asked),
             charts=drawn,
             sweep=run and run.points[1:] and charts.sweep(estimates, run.points),
-            axes=(charts.LEFT, charts.RIGHT, charts.TOP, charts.BOTTOM),
             table=sorted(estimates[-TABLE_ROWS:], key=lambda each: each.point.index),
             findings=_findings(estimates),
         )

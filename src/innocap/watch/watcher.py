@@ -3,7 +3,6 @@
 import math
 import time
 from collections import deque
-from dataclasses import replace
 from pathlib import Path
 from threading import RLock
 from typing import Literal
@@ -57,13 +56,10 @@ class Watcher:
         """Bring the estimates one bounded step further, the latest first. False if none is due."""
         with self.lock:
             self.look()
-            if not (run := self.run) or not self._origin:
-                return False
             for index, estimate in self.estimates.items():
                 if estimate.outdated:
-                    self.estimates[index] = RunningEstimate(estimate.point, run.header)
+                    self.estimates[index] = RunningEstimate(estimate.point, estimate.origin)
             estimates = list(reversed(self.estimates.values()))
-            origin = replace(self._origin, header=run.header, committed=run.committed)
         deadline, worked = time.monotonic() + TURN, False
         for estimate in estimates:
             if estimate.behind and time.monotonic() < deadline:
@@ -72,7 +68,7 @@ class Watcher:
         unexamined = next((each for each in estimates if each.unexamined), None)
         began = time.monotonic()
         if unexamined and (began > self._examine_after or self.state != "measuring"):
-            unexamined.examine(origin)
+            unexamined.examine()
             ended = time.monotonic()
             self._examine_after = ended + REST_PER_SECOND_EXAMINING * (ended - began)
             worked = True
@@ -97,7 +93,7 @@ class Watcher:
         self.run = run
         self.estimates: dict[int, RunningEstimate] = {}
         """By point, of those that hold a trial. The one that moved last comes last."""
-        self._origin = run and Origin.of(run, {})
+        self._origin: Origin | None = None
         self._pace: deque[tuple[float, int]] = deque(maxlen=PACE_COMMITS)
         """When the trials of each commit began, in Unix seconds, and how many they were."""
 
@@ -114,19 +110,20 @@ class Watcher:
         if not (run := self.run):
             self.state = "waiting"
             return
+        self._origin = self._origin or Origin.of(run, {})
         for commit in commits:
-            self._note(run, commit)
+            self._note(run, self._origin, commit)
         if run.seal is None:
             self.state = "measuring" if alive else "died"
         else:
             self.state = "finished" if run.committed >= run.header.planned else "stopped"
 
-    def _note(self, run: Run, commit: list[Entry]) -> None:
+    def _note(self, run: Run, origin: Origin, commit: list[Entry]) -> None:
         if any("resumption" in entry for entry in commit):
             self._pace.clear()
         trials = [entry for entry in commit if entry.get("record", {}).get("kind") == "trial"]
         for index in dict.fromkeys(entry["point"] for entry in trials):
             known = self.estimates.pop(index, None)
-            self.estimates[index] = known or RunningEstimate(run.points[index], run.header)
+            self.estimates[index] = known or RunningEstimate(run.points[index], origin)
         if trials and math.isfinite(began := trials[0]["record"].get("time", math.nan)):
             self._pace.append((began, len(trials)))
