@@ -83,7 +83,7 @@ def test_it_follows_a_run_from_before_it_exists_to_its_analysis(tmp_path, design
         for point in results.points:
             shown = seen(watcher if path.is_dir() else Watcher(path), str(point.index))
             assert "Finished: 8 of 8 trials" in shown
-            assert f"Input capacity Cip{quote(point.c_ip, point.c_ip_interval)}" in shown
+            assert f"Input capacity Cip {quote(point.c_ip, point.c_ip_interval)}" in shown
             assert f"trial 1 of input 1{', noise record 1,' * bool(point.crossed)} at" in shown
     assert "0 of 8 trials" in pages[0]
     assert runs.contents(watcher.path) == before
@@ -126,7 +126,7 @@ def test_it_sees_a_death_a_mended_trial_and_a_new_run_in_the_same_place(tmp_path
         writer.reject_damaged()
         play(writer, 0, [0])
     shown = seen(watcher)
-    assert f"Cip{quoted(x).split()[0]}" in shown
+    assert f"Cip {quoted(x).split()[0]}" in shown
     assert "is damaged" not in shown
     shutil.rmtree(watcher.path)
     with begin(watcher.path, planned=3) as writer:

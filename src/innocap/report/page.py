@@ -32,14 +32,20 @@ def templates(*packages: str) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        sentence=_sentence, quote=quote, svg=svg, typeset=_typeset, without_paths=without_paths
+        dotted=_dotted,
+        embedded=_embedded,
+        sentence=_sentence,
+        quote=quote,
+        svg=svg,
+        typeset=_typeset,
+        without_paths=without_paths,
     )
     return environment
 
 
 def render(template: str, summary: Summary, **values: object) -> str:
     environment = templates()
-    environment.filters.update(dotted=_dotted, embedded=_embedded, place=summary.place)
+    environment.filters["place"] = summary.place
     by_run = defaultdict(list)
     for point in summary.points:
         by_run[point.origin].append(point)

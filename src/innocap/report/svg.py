@@ -122,7 +122,7 @@ def _rulers(panel: Panel, right: float, bottom: float) -> tuple[_Ruler, _Ruler]:
     ends = [mark.intervals.ravel() for mark in panel.marks if mark.intervals is not None]
     x.fit([mark.x for mark in panel.marks])
     y.fit([mark.y for mark in panel.marks + panel.levels] + ends)
-    x.start = max(LEFT, round(20 + _DIGIT * max(map(len, y.ticks().values()), default=0)))
+    x.start = max(LEFT, round(24 + _DIGIT * max(map(len, y.ticks().values()), default=0)))
     if panel.square:
         per_point = max(x.per_point, -y.per_point)
         x.widen(per_point)

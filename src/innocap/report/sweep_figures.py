@@ -106,11 +106,12 @@ def _linear_fit(each: Series) -> LinearModel | None:
 
 
 def _measured(each: Series, name: str) -> tuple[Array, Array]:
-    """The values and the intervals of a field or a share, by its name in files."""
-    found = []
-    for point in each.points:
-        shares = {s.name: (s.value, s.interval) for f in BREAKDOWNS.values() for s in f(point)}
-        found.append(shares.get(name) or (getattr(point, name), getattr(point, f"{name}_interval")))
+    """The values and the intervals of a part or a share, by its name in files."""
+    if name in PARTS:
+        found = [(getattr(p, name), getattr(p, f"{name}_interval")) for p in each.points]
+    else:
+        shares = (s for point in each.points for f in BREAKDOWNS.values() for s in f(point))
+        found = [(share.value, share.interval) for share in shares if share.name == name]
     return np.array([value for value, _ in found]), np.array([ends for _, ends in found])
 
 

@@ -19,6 +19,7 @@ from innocap.config.units import brief
 from innocap.errors import InputError, option
 from innocap.progress import duration
 from innocap.report.page import templates
+from innocap.report.tables import Estimate
 from innocap.watch import charts
 from innocap.watch.estimate import RunningEstimate
 from innocap.watch.watcher import Watcher
@@ -34,6 +35,7 @@ TABLE_ROWS = 100
 
 _templates = templates("innocap.watch")
 _templates.filters.update(brief=brief, duration=duration, heading=heading, place=place)
+_templates.globals.update(Estimate=Estimate)
 
 
 def page(watcher: Watcher, pinned: str = "") -> str:
