@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import innocap
 from innocap.analysis.best import best
 from innocap.analysis.comparison import compared
+from innocap.analysis.point import Wanted
 from innocap.cli import app
 from innocap.errors import InputError
 from tests.analysis.compared_systems import (
@@ -216,3 +217,13 @@ def test_what_cannot_be_compared_names_its_cause(sweep):
     ]:
         with pytest.raises(InputError, match=cause):
             innocap.compare(*arguments, **options)
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_nearly_noise_free_points_do_not_hide_how_far_behind_the_others_are(seed):
+    rng = np.random.default_rng(seed)
+    s, wanted = rng.normal(size=(1000, 2)), Wanted(False, findings=False, noise=False)
+    noises = [0.001, 0.001, *np.linspace(0.5, 2, 14)]
+    points = [analyzed(s + each * rng.normal(size=(3, 1000, 2)), None, wanted) for each in noises]
+    verdict = best(points)
+    assert {verdict.point, *verdict.tied} == set(points[:2])

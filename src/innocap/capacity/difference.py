@@ -123,7 +123,9 @@ def difference(a: Quantity, b: Quantity, pairing: Pairing) -> Difference:
         both, kinds = _side_by_side(b, a, pairing)
     else:
         both, kinds = _side_by_side(a, b, pairing.reversed())
-    left, dof = _left(both, kinds, min(a.dof, b.dof))
+    # It does not matter how roughly an error is known if it is a tenth of the other.
+    most_dof = min(each.dof for each in (a, b) if 10 * each.half >= max(a.half, b.half))
+    left, dof = _left(both, kinds, most_dof)
     # For unrelated errors of one size, half of what is left has a symmetric beta law.
     chance = special.betainc((dof - 1) / 2, (dof - 1) / 2, left / 2)
     paired = pairing.found or bool(chance < BY_CHANCE)
@@ -169,7 +171,8 @@ def beyond_chance(differences: Sequence[Difference], risk: float) -> list[bool]:
     for each in differences:
         variance, dof = each._in_time
         own, shared = (-float(special.stdtrit(n, risk / 2)) for n in (dof, min(dof, pooled.dof)))
-        scale, least = own / student(dof), shared * math.sqrt(variance + pooled.value)
+        # Each variance takes its own quantile (Banerjee), so a slight one cannot swamp the other.
+        scale, least = own / student(dof), math.sqrt(own**2 * variance + shared**2 * pooled.value)
         low, high = each._reaching(*(max(scale * arm, least) for arm in each._arms))
         found.append(not low <= 0 <= high)
     return found
