@@ -5,12 +5,14 @@ import json
 import math
 import random
 import re
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from nidaqmx._stubs import nidaqmx_pb2_grpc
 from scipy import signal
 from typer.testing import CliRunner
 
@@ -57,6 +59,19 @@ def other_circuits(tmp_path, monkeypatch):
 def seeded_tags(monkeypatch):
     """Tags are random, and the simulated noise follows the waveform that holds them."""
     monkeypatch.setattr("secrets.randbits", random.Random(0).getrandbits)
+
+
+@pytest.fixture(autouse=True)
+def fewer_calls_to_the_card(monkeypatch):
+    """The emulator keeps no real time, so a long record need not be read in short pieces."""
+    monkeypatch.setattr("innocap_drivers.ni_daqmx.rig._PIECE", 100.0)
+    monkeypatch.setattr(nidaqmx_pb2_grpc, "NiDAQmxStub", cache(nidaqmx_pb2_grpc.NiDAQmxStub))
+
+
+@pytest.fixture
+def short_scan(monkeypatch):
+    """Tones down to 1 Hz take most of the time, and tell nothing of a circuit in the kilohertz."""
+    monkeypatch.setattr("innocap.acquisition.tune._SLOWER_SCAN", 2)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +125,9 @@ def test_a_resonance_is_found_across_any_element(decade, sharpness, order):
         ({"circuit.resistance": 5e3}, (0, 950), 5050 * 100e-9),
     ],
 )
-def test_what_is_not_one_resonance_is_measured_and_gets_no_beta(changes, band, ring_down):
+def test_what_is_not_one_resonance_is_measured_and_gets_no_beta(changes, band, ring_down, request):
+    if band[1] > 100 and "simulation.hum" not in changes:
+        request.getfixturevalue("short_scan")
     found = tune(load_bench("sim-rlc-direct", changes))
     assert (found.resonance, found.quality, found.beta) == (None, None, None)
     assert found.band == pytest.approx(band, rel=0.1, abs=2)
@@ -218,6 +235,7 @@ RLC = {"kind": "rlc", "inductance": 10e-3, "capacitance": 100e-9}
     ],
     ids=["rlc", "softening", "slow", "two modes", "overdamped", "low-pass"],
 )
+@pytest.mark.usefixtures("short_scan")
 def test_proposals_pasted_into_the_files_from_init_run(options, circuit, resonates, tmp_path):
     shorter = ["--set", "symbols=200", "--set", "inputs=1", "--set", "trials=2"]
     printed, point = from_init_to_a_run(tmp_path / "lab", options, circuit, *shorter)

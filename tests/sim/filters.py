@@ -60,15 +60,18 @@ class Modes:
         residues, direct = self.fractions[node]
         places = np.maximum((start + interval * np.arange(len(out))) * self.rate, 0)
         index = np.clip(places - 1e-6, 0, len(self.source) - 1).astype(int)
-        held = self.source[index]
-        out[:] = sum(direct) * held
+        out[:] = sum(direct) * self.source[index]
+        since = (places - index) / self.rate
         # Each mode heads for -held / pole. One of a conjugate pair stands for both.
         for residue, pole, modes in zip(residues, self.poles, self.modes.T, strict=True):
             if residue and pole.imag >= 0:
-                pole = pole if pole.imag else pole.real
-                rest = -self.source / pole
-                moving = (modes[:-1] - rest)[index] * np.exp((places - index) / self.rate * pole)
-                out += (2 if pole.imag else 1) * (residue * (moving + rest[index])).real
+                weight, rest = residue * (2 if pole.imag else 1), -self.source / pole
+                apart = weight * (modes[:-1] - rest)
+                moving = apart.real[index]
+                if pole.imag:
+                    angle = (since * pole.imag).astype(np.float32)  # Its cosine is far quicker.
+                    moving = moving * np.cos(angle) - apart.imag[index] * np.sin(angle)
+                out += moving * np.exp(since * pole.real) + (weight * rest).real[index]
 
 
 def install(folder, monkeypatch):
