@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from innocap.analysis.result import PointResult
+from innocap.analysis.result import HEADINGS, PointResult
 from innocap.analysis.scores import Score
 from innocap.analysis.sweep import run_paths
 from innocap.capacity.difference import Quantity
@@ -16,6 +16,8 @@ _HEADINGS = {"c_ip": "C_ip", "task_total": "task total", "nonlinear": "nonlinear
 
 
 def heading(measure: str) -> str:
+    if measure in HEADINGS:
+        return f"{HEADINGS[measure]} capacity"
     if measure.startswith(DEGREE):
         return f"capacity of degree {measure.removeprefix(DEGREE)}"
     return _HEADINGS.get(measure, f"NMSE on {measure}")

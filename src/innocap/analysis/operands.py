@@ -11,12 +11,12 @@ from innocap.analysis.comparison import Comparison, compared
 from innocap.analysis.point import Report, Wanted
 from innocap.analysis.result import PointResult
 from innocap.analysis.runs import analyze_alike, require_input, require_results
-from innocap.analysis.selection import STORED, Selection, open_trials, select
+from innocap.analysis.scores import Score
+from innocap.analysis.selection import STORED, Selection, open_trials, reopened
 from innocap.analysis.trials import Trials
 from innocap.capacity.split import Split
 from innocap.capacity.tasks import TaskCapacities
 from innocap.errors import InputError, option
-from innocap.store import open_run
 
 
 def compare_sources(
@@ -58,10 +58,10 @@ def _results(source: object) -> list[PointResult]:
 
 def _opened(source: Any, u: ArrayLike | None, wanted: Wanted) -> PointResult | Trials:
     """A result that holds all that is wanted, or else the trials to get one from."""
-    if isinstance(source, Split | TaskCapacities):
+    if isinstance(source, Split | TaskCapacities | Score):
         raise InputError(
             f"a {type(source).__name__} cannot show what it shares with another; give the arrays, "
-            "or a point of innocap.analyze"
+            f"or a point of innocap.analyze, and name any task with {option('scores')}"
         )
     points: list[Any] = _results(source)
     if not points:
@@ -77,7 +77,10 @@ def _opened(source: Any, u: ArrayLike | None, wanted: Wanted) -> PointResult | T
     (point,) = points
     if isinstance(point, PointResult) and _holds(point, wanted):
         return point
-    trials: Trials = _reopened(point) if isinstance(point, PointResult) else point
+    trials: Trials = point
+    if isinstance(point, PointResult):
+        with _named(f"it was analysed without these {option('tasks')} or {option('scores')}"):
+            trials = reopened(point.origin, point.index)
     require_input(trials, wanted)
     return trials
 
@@ -87,15 +90,3 @@ def _holds(point: PointResult, wanted: Wanted) -> bool:
     scored = point.tasks.tasks if point.tasks else {}
     reached = all(scored.get(degree, -1) >= delay for degree, delay in asked.items())
     return reached and point.scores.keys() >= set(wanted.scores)
-
-
-def _reopened(point: PointResult) -> Trials:
-    """The trials of a result, as they were selected for it."""
-    path = point.origin.path
-    if not (path and path.exists()):
-        raise InputError(
-            "it was analysed without these tasks or scores, and its trials are not at hand; "
-            f"analyse it with the same {option('tasks')} and {option('scores')}"
-        )
-    stored = Trials.from_store(point.origin, open_run(path).points[point.index])
-    return select([stored], Selection.model_construct(**point.origin.selection))[0]

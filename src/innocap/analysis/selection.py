@@ -91,6 +91,15 @@ def open_trials(
     return opened
 
 
+def reopened(origin: Origin, index: int, changes: Selection | None = None) -> Trials:
+    """The trials of a point that was analysed, as they were selected but for any changes."""
+    if not (origin.path and origin.path.exists()):
+        raise InputError("the trials of these results are not at hand; give the arrays or the run")
+    asked = origin.selection | (changes.model_dump(exclude_defaults=True) if changes else {})
+    stored = Trials.from_store(origin, open_run(origin.path).points[index])
+    return select([stored], Selection.model_construct(**asked))[0]
+
+
 def select(points: list[Trials], selection: Selection) -> list[Trials]:
     """What the selection leaves of each point of one run."""
     selected = [each for trials in points if (each := _select(trials, selection)).inputs]

@@ -62,6 +62,16 @@ def test_a_run_scores_as_its_arrays(sweep):
         innocap.score(sweep, "narma2")
 
 
+def test_results_are_scored_as_they_were_selected(sweep):
+    results = innocap.analyze(sweep, tasks=False, inputs=[1])
+    expected = innocap.score(sweep, "delay1", inputs=[1], trials=[0]).nmse
+    assert innocap.score(results, "delay1", trials=[0]).nmse == pytest.approx(expected)
+    assert innocap.score(results.points[1], "delay1", trials=[0]).nmse == expected[1]
+    x = np.random.default_rng(0).normal(size=(2, 100, 1))
+    with pytest.raises(InputError, match="not at hand"):
+        innocap.score(innocap.analyze(x), "delay1")
+
+
 def test_the_command_scores_names_and_files(sweep, tmp_path):
     named = json.loads(command(sweep, "--task", "channel", "--task", "delay2", "--json"))["scores"]
     assert [(own["point"], own["task"]) for own in named][1:3] == [(0, "delay2"), (1, "channel")]

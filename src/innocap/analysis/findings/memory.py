@@ -112,7 +112,8 @@ def negative_delays(trials: Trials) -> Iterator[Finding]:
         if early := early_readout(x, list(u.values())):
             yield Finding(
                 "negative_delay",
-                f"the readout is early by up to {early.steps:,} step(s): it has a capacity of "
+                f"the readout is early by up to {early.steps:,} step{'s' * (early.steps > 1)}: "
+                "it has a capacity of "
                 f"{early.capacity:.2g} for future symbols, which no circuit can know and no task "
                 "counts",
                 early.capacity,

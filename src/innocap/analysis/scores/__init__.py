@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,10 @@ from innocap import config
 from innocap.analysis.scores.result import Score, ScoreList
 from innocap.analysis.scores.scorer import score_trials
 from innocap.analysis.scores.targets import is_named, symbols_of, task_names
-from innocap.analysis.selection import Selection, open_trials
-from innocap.analysis.trials import Trials
+from innocap.analysis.selection import STORED, Selection, open_trials, reopened
+from innocap.analysis.trials import Origin, Trials
 from innocap.errors import InputError, option
 from innocap.progress import progress as shown
-from innocap.store import Point, Run
 
 __all__ = ["Score", "ScoreList", "score", "score_trials"]
 
@@ -39,7 +37,7 @@ def score(
     """The held-out error of a ridge regression from the readout to a target, with its weights.
 
     x and u are as for `task_capacities`; u may be None with a target of your own. Or x is a stored
-    run, or a list of them, and the task comes second: `score("run.zarr", "narma10")`.
+    run, its results, a point or a list, and the task comes second: `score("run.zarr", "narma10")`.
 
     `task` is "narma2", "narma10", "narma10-tanh", "channel", a parity such as "parity3", a delay
     such as "delay5", or a list of these. "narma2+3" reads the answer 3 steps later, and "narma2@1"
@@ -52,13 +50,10 @@ def score(
     steps that lack so many are not scored. `point` picks one point of a sweep. The other keywords
     are those of `analyze`.
     """
-    source = x[0] if isinstance(x, list | tuple) and x else x
-    if not hasattr(source, "shape") and (hasattr(source, "runs") or hasattr(source, "origin")):
-        raise InputError(
-            "results hold no trials to score; give the path of their run, or analyse it with "
-            + option("scores")
-        )
-    if task is None and isinstance(source, Run | Point | str | PathLike):
+    items = x if isinstance(x, list | tuple) else x.points if hasattr(x, "runs") else [x]
+    # Results hold scores, so this module cannot name their types.
+    analysed = [item for item in items if isinstance(getattr(item, "origin", None), Origin)]
+    if task is None and (analysed or any(isinstance(item, STORED) for item in items)):
         u, task = None, u
     if task is None:
         raise InputError('score needs a task, as in score(x, u, "narma10"), or a target array')
@@ -68,7 +63,11 @@ def score(
         task_names(task)
     asked = {"cutoff": cutoff, "taps": taps, "channels": channels, "inputs": inputs}
     selection = config.validate(Selection, asked | {"trials": trials, "trim": trim}, "score")
-    points = _points([p for each in open_trials(x, u, selection).values() for p in each], point)
+    if analysed and u is None and len(analysed) == len(items):
+        points = [reopened(each.origin, each.index, selection) for each in analysed]
+    else:
+        points = [p for each in open_trials(x, u, selection).values() for p in each]
+    points = _points(points, point)
     given = task.values() if isinstance(task, Mapping) else [task]
     if not is_named(task) and not all(map(callable, given)):
         _require_same_symbols(points)
