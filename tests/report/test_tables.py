@@ -194,7 +194,7 @@ def test_the_commands_share_their_options_and_name_the_best(sweep, tmp_path):
     text = " ".join(CliRunner().invoke(app, ["analyze", run, *options]).stdout.split())
     assert CliRunner().invoke(app, ["report", run, "--out", str(out), *options]).exit_code == 0
     for each in text, out.read_text(encoding="utf-8"):
-        assert "degree 1 is highest at T = 0.01" in each
+        assert "linear capacity is highest at T = 0.01" in each
         assert "narma2 is lowest at" in each and "from innovation" in each
     refused = CliRunner().invoke(app, ["analyze", run, "--no-tasks", "--best", "nonlinear"])
     assert "choose from c_ip" in str(refused.exception)

@@ -78,6 +78,18 @@ def as_symbols(u: ArrayLike, inputs: int, steps: int) -> Array:
     return array.astype(np.float64, copy=False)
 
 
+def as_readout(x: ArrayLike, features: int) -> Samples:
+    """x as real, finite (..., features), for weights that were fitted to so many features."""
+    readout = real_features(arranged(x, AXES, "the readout"))
+    if readout.shape[-1:] != (features,):
+        raise InputError(
+            f"the readout has shape {readout.shape}, and its last axis must hold the "
+            f"{features} features that were fitted, in the same order"
+        )
+    require_finite(readout, "the readout")
+    return readout
+
+
 def arranged(x: Any, axes: Sequence[str], name: str = "x", *, ragged: bool = False) -> Samples:
     """x as an array of numbers whose axes are the last of `axes`, without a copy where possible.
 

@@ -9,12 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from innocap.capacity.arrays import (
-    AXES,
     Array,
     Samples,
-    arranged,
+    as_readout,
     as_trials,
-    real_features,
     require_finite,
     require_size,
     trimmed,
@@ -120,19 +118,12 @@ class Split:
         This is (x - mean) @ whitener. The new features are uncorrelated and of variance 1, and
         the input explains `gamma` of each. By default all are kept, the most reproducible first.
         """
-        readout = real_features(arranged(x, AXES, "the readout"))
-        if readout.shape[-1:] != self.mean.shape:
-            raise InputError(
-                f"the readout has shape {readout.shape}, and its last axis must hold the "
-                f"{len(self.mean)} features that were split, in the same order"
-            )
         whole = isinstance(keep, Integral) and not isinstance(keep, bool)
         if keep is not None and not (whole and 1 <= keep <= self.rank):
             raise InputError(
                 f"keep is {keep!r}; give a whole number from 1 to the rank, {self.rank}"
             )
-        require_finite(readout, "the readout")
-        return np.asarray((readout - self.mean) @ self.whitener[:, :keep])
+        return np.asarray((as_readout(x, len(self.mean)) - self.mean) @ self.whitener[:, :keep])
 
     def averaged(self, m: float) -> "Split":
         """The split of the mean of m trials, which has the same S and the noise N/m.

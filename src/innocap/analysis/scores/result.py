@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from innocap.analysis.scores.blocks import BLOCKS
 from innocap.analysis.scores.ridge import Regression, RidgeSums
-from innocap.capacity.arrays import AXES, Array, arranged, real_features, require_finite
+from innocap.capacity.arrays import Array, as_readout
 from innocap.capacity.difference import Quantity
 from innocap.capacity.intervals import Interval, corner, half_width, quote, slow_waves
 from innocap.capacity.split import averaged_count
@@ -97,14 +97,7 @@ class Score:
 
     def predict(self, x: ArrayLike) -> Array:
         """The target's estimate from any readout, (..., features): x @ weights + intercept."""
-        readout = real_features(arranged(x, AXES, "the readout"))
-        if readout.shape[-1:] != self.weights.shape:
-            raise InputError(
-                f"the readout has shape {readout.shape}, and its last axis must hold the "
-                f"{len(self.weights)} features that were scored, in the same order"
-            )
-        require_finite(readout, "the readout")
-        return np.asarray(readout @ self.weights + self.intercept)
+        return np.asarray(as_readout(x, len(self.features)) @ self.weights + self.intercept)
 
     @property
     def nmse(self) -> float:
