@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import signal
 
@@ -63,6 +63,8 @@ def test_the_basis_fits_the_law(law):
 
 
 @given(st.floats(-9, 9), st.floats(-9, 9), st.floats(-1e4, 1e4))
+@example(100, 0, 0)
+@example(-100, 0, 0)
 def test_units_and_offsets_do_not_matter(x_power, u_power, offset):
     x, u = noisy(1, 500)
     scaled = (x + offset) * [10**x_power, 1], (u + offset) * 10**u_power

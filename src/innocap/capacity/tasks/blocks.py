@@ -37,6 +37,7 @@ FORWARD, INVERSE = 25, 40
 """The cost of a sample in each transform, as timed, in products of one pair of spectra."""
 SAFE_GAIN = 1000
 """Up to this gain, whitening in single precision adds a variance of less than 1e-8."""
+SAFE_SIZE = 1e30
 WORK = 2**18
 """Values of series worked on at a time."""
 
@@ -50,9 +51,11 @@ class Whitening:
     weights: Array
 
     @property
-    def gain(self) -> float:
-        """The most by which the weights magnify a relative error in the features."""
-        return math.sqrt((np.diag(self.covariance) @ self.weights**2).max())
+    def suits_single_precision(self) -> bool:
+        """Whether it holds the features' sizes, and the weights magnify its rounding little."""
+        variances = np.diag(self.covariance)
+        gain = math.sqrt((variances @ self.weights**2).max())
+        return gain < SAFE_GAIN and max(variances.max(), np.abs(self.weights).max()) < SAFE_SIZE
 
 
 class Responses:
@@ -162,7 +165,7 @@ class Blocks:
             starts, length = _cut_around_gaps(inputs, steps, kept[kept >= delay])
             rows = np.searchsorted(kept, starts % steps)
         y = np.empty((whitening.weights.shape[1], len(starts), starts.shape[1] * length), dtype)
-        exact = dtype if whitening.gain < SAFE_GAIN else np.float64
+        exact = dtype if whitening.suits_single_precision else np.float64
         weights = whitening.weights.T.astype(exact)
 
         def whiten(block: int) -> None:

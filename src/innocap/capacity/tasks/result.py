@@ -97,7 +97,7 @@ class TaskCapacities:
     def total(self) -> float:
         return sum(self.by_degree.values())
 
-    @property
+    @cached_property
     def total_interval(self) -> Interval:
         return self._interval_of(list(self.tasks), self._beyond)
 
@@ -122,7 +122,7 @@ class TaskCapacities:
         """The total of degree 2 and up."""
         return math.fsum(value for degree, value in self.by_degree.items() if degree > 1)
 
-    @property
+    @cached_property
     def nonlinear_interval(self) -> Interval:
         return self._interval_of([degree for degree in self.tasks if degree > 1], self._beyond)
 
@@ -130,7 +130,7 @@ class TaskCapacities:
     def by_degree(self) -> dict[int, float]:
         return {degree: float(unbiased(own.sum(axis=1))) for degree, own in self._cells.items()}
 
-    @property
+    @cached_property
     def by_degree_interval(self) -> dict[int, Interval]:
         return {degree: self._interval_of([degree]) for degree in self.tasks}
 
