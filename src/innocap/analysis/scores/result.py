@@ -139,7 +139,7 @@ class Score:
             return self
         if not self._sums.resolves(mean_of):
             raise InputError(
-                f"{self.trials:,} of each input are too few trials to foretell the mean of "
+                f"{self.trials:,} trials of each input cannot foretell the mean of "
                 f"{mean_of:g}: it would bring out directions too faint for them to resolve. "
                 "Average fewer, or record more trials or steps"
             )
