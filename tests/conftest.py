@@ -1,4 +1,6 @@
+import gc
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,8 +10,19 @@ from hypothesis import settings
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+# Workers keep the memory that they free, since mapping it anew takes a tenth of their time.
+os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**29))
+os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+gc.set_threshold(50_000)
+
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("program"):
+        if not shutil.which(mark.args[0]):
+            pytest.skip(f"needs {mark.args[0]}")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """The sound card's driver, through the real PortAudio and JACK."""
 
-import shutil
 import sys
 from fractions import Fraction
 
@@ -22,7 +21,7 @@ from innocap.cli import app
 from innocap_drivers.audio import band_limited
 from innocap_sim.audio import Card
 
-jack = pytest.mark.skipif(not shutil.which("jackd"), reason="needs JACK")
+jack = pytest.mark.program("jackd")
 UNCALIBRATED = {"generator.full_scale": None, "digitiser.full_scale": None}
 
 

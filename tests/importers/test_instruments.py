@@ -1,6 +1,5 @@
 """Oscilloscopes' own files and SPICE results, written here to their makers' layouts."""
 
-import shutil
 import struct
 import subprocess
 import sys
@@ -163,7 +162,7 @@ def test_the_missing_extra_is_named(tmp_path, monkeypatch):
         read_recording(tmp_path / "a.trc")
 
 
-@pytest.mark.skipif(not shutil.which("ngspice"), reason="needs ngspice")
+@pytest.mark.program("ngspice")
 @pytest.mark.parametrize(
     ("save", "name"),
     [

@@ -1,6 +1,5 @@
 """The simulated circuits against ngspice, equipartition and a halved step."""
 
-import shutil
 
 import numpy as np
 import pytest
@@ -105,7 +104,7 @@ def equipartition(name: str, seconds: float, kelvin: float = 300.0) -> float:
     return np.mean(energies) / (Boltzmann * kelvin)
 
 
-@pytest.mark.skipif(not shutil.which("ngspice"), reason="ngspice is not installed")
+@pytest.mark.program("ngspice")
 @pytest.mark.parametrize(("circuit", "symbols", "rate"), [("rlc", 200, 2e5), ("duffing", 100, 8e4)])
 def test_netlists_agree_with_the_simulator(circuit, symbols, rate):
     reference, readout, capacities = against_ngspice(circuit, symbols, {"generator.rate": rate})

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from innocap.errors import InputError
 from innocap_sim.netlist import ngspice
 from tests.acquisition.test_tune import command
 
-needs_ngspice = pytest.mark.skipif(not shutil.which("ngspice"), reason="ngspice is not installed")
+needs_ngspice = pytest.mark.program("ngspice")
 RLC = """Series RLC, as a schematic editor saves it
 V1 in 0 SINE(0 1 5k) ; the editor's own source
 .PARAM R=50  L = 10mH
