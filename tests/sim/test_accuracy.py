@@ -1,6 +1,5 @@
 """The simulated circuits against ngspice, equipartition and a halved step."""
 
-
 import numpy as np
 import pytest
 from scipy.constants import Boltzmann
