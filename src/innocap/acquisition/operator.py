@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from innocap.analysis.result import FIELDS
+from innocap.analysis.sweep import heading
 from innocap.capacity.intervals import quote
 from innocap.capacity.split import Split
 from innocap.config.units import brief
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from rich.table import Table
 
 _TABLE_ROWS, _TABLE_WIDTH = 12, 80
-_C_IP, _C_I, _TRIALS = "input capacity C_ip", "innovation capacity C_i", "inputs x trials"
+_C_IP, _C_I, _TRIALS = FIELDS["c_ip"].heading, FIELDS["c_i"].heading, "inputs x trials"
 
 
 class Operator:
@@ -67,8 +69,6 @@ class Display(Operator):
         self._report(done / planned)
 
     def split(self, coords: Mapping[str, float], trials: int, split: Split | None) -> None:
-        from innocap.analysis.sweep import heading
-
         if not split:
             return
         point = tuple(coords.values())
