@@ -285,7 +285,7 @@ class _Import:
             notes.append(
                 f"held symbols explain only {self.symbols.least_held:.0%} of the input; check "
                 f"{option('symbol_time')} and {option('mask')}, and set {option('start')} to the "
-                "first sample of a symbol"
+                "sample at which a symbol begins"
             )
         return notes
 
