@@ -10,9 +10,7 @@ from hypothesis import settings
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-# Workers keep the memory that they free, since mapping it anew takes a tenth of their time.
-os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**29))
-os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+# With every library loaded, each full collection is slow.
 gc.set_threshold(50_000)
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
