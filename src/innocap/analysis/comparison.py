@@ -6,7 +6,7 @@ from typing import Any
 
 from innocap.analysis.measures import DEGREE, addresses, heading, quantities
 from innocap.analysis.result import ALWAYS_SHOWN, PointResult
-from innocap.analysis.sweep import labels
+from innocap.analysis.sweep import labels, printable
 from innocap.capacity.difference import ROUNDING, Difference, difference
 from innocap.capacity.intervals import Interval, decimals
 from innocap.capacity.pairing import Pairing
@@ -128,8 +128,7 @@ class Comparison:
         )
         lines += [f"Tasks (degree:largest delay): {spell_tasks(self.tasks)}"] if self.tasks else []
         lines += [f"note: {note}" for note in self.notes]
-        # Names come from users' files, and no control character in one may steer the terminal.
-        return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+        return "\n".join(map(printable, lines))
 
     def _value(self, measure: str) -> float | None:
         return self.differences[measure].value if measure in self.differences else None

@@ -81,6 +81,11 @@ def place(coords: Mapping[str, Any]) -> str:
     return ", ".join(words)
 
 
+def printable(text: str) -> str:
+    """Names come from users' files, and no control character in one may reach a reader."""
+    return "".join(c if c.isprintable() else "?" for c in text)
+
+
 def settings_apart(points: Sequence[PointResult]) -> dict[PointResult, Label]:
     """Each point's swept values, and its value of every setting in which the runs differ."""
     stored: dict[Origin, Label] = {point.origin: {} for point in points}

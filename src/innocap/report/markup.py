@@ -6,8 +6,9 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
+from innocap.analysis.sweep import printable
 from innocap.capacity.intervals import decimals
-from innocap.report.tables import Estimate, ResultTable, Summary, numbered, printable
+from innocap.report.tables import Estimate, ResultTable, Summary, numbered
 
 CAPACITY = re.compile(r"\bC_(ip?)\b")
 """The names that are set as symbols."""

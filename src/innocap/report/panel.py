@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from innocap.analysis.sweep import printable
 from innocap.capacity.arrays import Array
-from innocap.report.tables import printable
 
 # The paper's blue and orange, from a palette that colour-blind readers can tell apart.
 BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#8a929b", "#24292f"

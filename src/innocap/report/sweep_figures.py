@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 from innocap.analysis import sweep as sweeps
 from innocap.analysis.best import Best
 from innocap.analysis.findings.sample import spread
-from innocap.analysis.result import BREAKDOWNS, PointResult
+from innocap.analysis.result import BREAKDOWNS, FIELDS, PointResult
 from innocap.analysis.sweep import DEGREES, LEFT_OUT, TEMPERATURE, USED, Holdout, Series
 from innocap.capacity.arrays import Array
 from innocap.config.units import brief
@@ -34,7 +34,7 @@ from innocap.report.tables import Summary
 from innocap.theory import LinearModel, fit_sweep
 
 MOST_SERIES = 8
-PARTS = {"c_ip": "input capacity C_ip", "c_i": "innovation capacity C_i"}
+PARTS = {name: FIELDS[name].heading for name in ("c_ip", "c_i")}
 UNLIKELY = 0.01
 """A curve misses the data if chance would leave them so far from it less often than this."""
 

@@ -334,8 +334,3 @@ def listed(names: Iterable[str], between: str = ", ") -> str:
     if len(names) <= LISTED + 2:
         return between.join(names)
     return f"{between.join(names[:LISTED])} and {len(names) - LISTED:,} more, up to {names[-1]}"
-
-
-def printable(text: str) -> str:
-    """Names come from users' files, and no control character in one may reach a reader."""
-    return "".join(c if c.isprintable() else "?" for c in text)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from rich.cells import cell_len
 
 from innocap.analysis.scores import Score
-from innocap.analysis.sweep import RUN, place
+from innocap.analysis.sweep import RUN, place, printable
 from innocap.capacity.intervals import decimals
 from innocap.report.tables import (
     Cells,
@@ -21,7 +21,6 @@ from innocap.report.tables import (
     label_cells,
     merged_notes,
     numbered,
-    printable,
     score_tables,
 )
 from innocap.store import without_paths
